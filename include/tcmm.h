@@ -1,0 +1,222 @@
+/* tcmm: matrix multiplication on NVIDIA Tensor Cores.
+ *
+ *     tcmm_device *gpu;
+ *     tcmm_device_open("cuda:0", &gpu);
+ *     tcmm_op op = tcmm_matmul(tcmm_row_major(a, TCMM_BF16, m, k),
+ *                              tcmm_col_major(b, TCMM_BF16, k, n),
+ *                              tcmm_row_major(d, TCMM_F32, m, n));
+ *     if (tcmm_gemm(gpu, &op, NULL) != TCMM_OK) puts(tcmm_error());
+ *
+ * Numerical contract
+ *  - Sums are FP32 (INT32, wrapping, for s8), split-K partial sums too. The result is rounded
+ *    once, to nearest even. FP8 results saturate to the largest finite value.
+ *  - Precision drops only on request: TCMM_TF32, TCMM_F32FAST and TCMM_FAST_ACCUMULATE.
+ *  - beta = 0 never reads c, alpha = 0 never reads a or b, k = 0 still runs the epilogue, and an
+ *    empty d succeeds. Only the elements of d are written; nothing outside an operand's span is
+ *    read.
+ *  - The same call on the same GPU gives the same bits on every run and stream.
+ *
+ * The library never prints or exits, and never moves work to the CPU by itself. Every function is
+ * thread-safe. Structs that may grow start with their size; fields added later mean today's
+ * behaviour when zero. */
+#ifndef TCMM_H
+#define TCMM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TCMM_VERSION "0.1.0"
+#define TCMM_API __attribute__((visibility("default")))
+
+/* ---- Errors ---- */
+
+typedef enum {
+    TCMM_OK = 0,
+    TCMM_INVALID_ARGUMENT = 1, /* the call breaks a rule of this header; d is untouched */
+    TCMM_UNSUPPORTED = 2,      /* this device, engine or kernel cannot do it; d is untouched */
+    TCMM_OUT_OF_MEMORY = 3,
+    TCMM_NO_DEVICE = 4,   /* no driver, one too old, no such GPU, or a forked child */
+    TCMM_DRIVER_ERROR = 5 /* may be the late report of someone else's fault */
+} tcmm_status;
+
+/* Why this thread's last failed call failed: one line, naming the field and the rule. */
+TCMM_API const char *tcmm_error(void);
+TCMM_API const char *tcmm_version(void);
+
+/* ---- Matrices ---- */
+
+typedef enum {
+    TCMM_NO_TYPE = 0,
+    TCMM_F16 = 1,
+    TCMM_BF16 = 2,
+    TCMM_F32 = 3,
+    TCMM_TF32 = 4,    /* input only: floats, rounded to nearest even at 11 significant bits */
+    TCMM_F32FAST = 5, /* input only: floats, multiplied with about 22 significant bits */
+    TCMM_E4M3 = 6,
+    TCMM_E5M2 = 7,
+    TCMM_S8 = 8, /* input only */
+    TCMM_S32 = 9 /* output only, of s8 inputs */
+} tcmm_dtype;
+
+TCMM_API size_t tcmm_dtype_bytes(tcmm_dtype dtype);         /* 0 if there is no such type */
+TCMM_API const char *tcmm_dtype_name(tcmm_dtype dtype);     /* "bf16"; NULL if no such type */
+TCMM_API tcmm_dtype tcmm_dtype_from_name(const char *name); /* TCMM_NO_TYPE if unknown */
+
+/* Converts `count` packed elements in host memory, rounding to nearest even. FP8 and integers
+ * saturate, and NaN becomes the integer 0. */
+TCMM_API tcmm_status tcmm_convert(void *to, tcmm_dtype to_type, const void *from,
+                                  tcmm_dtype from_type, size_t count);
+
+/* Element (i, j) of batch item t is data[t*batch_stride + i*row_stride + j*col_stride]. Strides
+ * count elements and may be negative; in an input, a zero stride broadcasts. `data` needs only its
+ * element's alignment. A matrix whose dtype is TCMM_NO_TYPE is absent. */
+typedef struct {
+    void *data;
+    int64_t rows, cols;
+    int64_t row_stride, col_stride, batch_stride;
+    tcmm_dtype dtype;
+    int32_t reserved; /* 0 */
+} tcmm_matrix;
+
+/* Packed matrices, with batch items one after another. */
+TCMM_API tcmm_matrix tcmm_row_major(const void *data, tcmm_dtype dtype, int64_t rows, int64_t cols);
+TCMM_API tcmm_matrix tcmm_col_major(const void *data, tcmm_dtype dtype, int64_t rows, int64_t cols);
+TCMM_API tcmm_matrix tcmm_transpose(tcmm_matrix matrix);
+
+/* ---- The operation ---- */
+
+typedef enum {
+    TCMM_NO_ACTIVATION = 0,
+    TCMM_RELU = 1,
+    TCMM_GELU_TANH = 2,
+    TCMM_GELU_ERF = 3,
+    TCMM_SILU = 4
+} tcmm_activation;
+
+enum {
+    /* FP8 only: leave whole sums in the Tensor Core, which keeps 14 bits of them. */
+    TCMM_FAST_ACCUMULATE = 1,
+    /* An element's bits depend only on its row of a, its column of b and its epilogue operands,
+     * and the CPU computes the same bits as an H100. See docs/reproducible.md. */
+    TCMM_REPRODUCIBLE = 2
+};
+
+/* d = activation(alpha * scale_a * scale_b * (a x b) + beta * c + bias), for each batch item.
+ *
+ * a and b have one type, except that e4m3 and e5m2 mix. d, c and bias are each f16, bf16, f32, e4m3
+ * or e5m2. With s8 inputs d may be s32 instead: then c and bias are s32, alpha and beta are whole
+ * numbers, there are no scales, and the only activation is ReLU.
+ *
+ * d must not overlap itself or any input, except that c may be d exactly. */
+typedef struct {
+    size_t size;         /* sizeof(tcmm_op) */
+    tcmm_matrix a, b, d; /* m x k, k x n, m x n */
+    tcmm_matrix c;       /* m x n, m x 1, 1 x n or 1 x 1; if absent, d itself */
+    tcmm_matrix bias;    /* optional; the same shapes as c */
+    tcmm_matrix scale_a; /* optional; f32, m x 1 or 1 x 1 */
+    tcmm_matrix scale_b; /* optional; f32, 1 x n or 1 x 1 */
+    int64_t batch;
+    double alpha, beta; /* rounded to float unless d is s32 */
+    /* If set, these replace alpha and beta: a float (int32_t if d is s32) in the device's memory,
+     * read when the product runs. a, b and c must then be valid even if the value is 0. */
+    const void *alpha_pointer, *beta_pointer;
+    tcmm_activation activation;
+    uint32_t flags;
+} tcmm_op;
+
+/* d = a x b: a batch of 1, alpha 1, and nothing else. */
+TCMM_API tcmm_op tcmm_matmul(tcmm_matrix a, tcmm_matrix b, tcmm_matrix d);
+
+/* ---- Devices ---- */
+
+typedef struct tcmm_device tcmm_device;
+
+/* `name` is "cuda", "cuda:N", "cpu", or "model:h100", which needs no GPU and only answers queries.
+ * A GPU handle shares the primary context with the CUDA runtime, and holds no settings. */
+TCMM_API tcmm_status tcmm_device_open(const char *name, tcmm_device **device);
+TCMM_API void tcmm_device_close(tcmm_device *device);
+
+typedef struct {
+    size_t size;                /* set to sizeof(tcmm_device_info) before the call */
+    char name[128];             /* "NVIDIA H100 80GB HBM3" */
+    int32_t ordinal;            /* CUDA's number for it; -1 for the CPU or a model */
+    int32_t compute_capability; /* 90 for sm_90; 0 for the CPU */
+    int32_t processors;         /* SMs, or CPU threads */
+    int32_t driver_version;     /* 13000 for CUDA 13.0; 0 without a driver */
+    uint64_t memory_bytes;
+} tcmm_device_info;
+
+TCMM_API tcmm_status tcmm_device_describe(const tcmm_device *device, tcmm_device_info *info);
+
+/* Enough to use a GPU with no CUDA toolkit. tcmm_copy takes host or device memory on either side,
+ * is ordered after earlier work on the default stream, and returns when the copy is done. */
+TCMM_API tcmm_status tcmm_alloc(tcmm_device *device, size_t bytes, void **memory);
+TCMM_API tcmm_status tcmm_free(tcmm_device *device, void *memory);
+TCMM_API tcmm_status tcmm_copy(tcmm_device *device, void *to, const void *from, size_t bytes);
+TCMM_API tcmm_status tcmm_synchronize(tcmm_device *device, void *stream);
+
+/* ---- Running ---- */
+
+typedef enum {
+    TCMM_ENGINE_AUTO = 0,
+    TCMM_ENGINE_FMA = 1,  /* CUDA cores, plain IEEE arithmetic: any GPU, and the CPU */
+    TCMM_ENGINE_MMA = 2,  /* Tensor Cores through mma.sync: Turing and later */
+    TCMM_ENGINE_WGMMA = 3 /* Tensor Cores through wgmma and TMA: Hopper */
+} tcmm_engine;
+
+/* How to run one call. NULL, or zeros after `size`, is the default. */
+typedef struct {
+    size_t size;  /* sizeof(tcmm_options) */
+    void *stream; /* a CUstream or cudaStream_t; NULL is the legacy default stream */
+    /* Device scratch memory. With it the library allocates nothing, and picks the best plan that
+     * fits. Without it the library borrows from a stream-ordered pool, and failing that picks a
+     * plan that needs none. No plan needs more than TCMM_MAX_WORKSPACE_BYTES. */
+    void *workspace;
+    size_t workspace_bytes;
+    int32_t sm_limit; /* occupy at most this many SMs (on the CPU, threads); 0 is all */
+    tcmm_engine engine;
+    const char *kernel; /* force a kernel by its name, or one plan by tcmm_plan_info.name */
+} tcmm_options;
+
+#define TCMM_MAX_WORKSPACE_BYTES ((size_t)256 << 20)
+
+/* Runs `op`. On a GPU it only enqueues work, never waits, and may be captured in a CUDA graph. */
+TCMM_API tcmm_status tcmm_gemm(tcmm_device *device, const tcmm_op *op, const tcmm_options *options);
+
+/* Loads the kernels that tcmm_gemm would use, so that the first call is as quick as the rest. */
+TCMM_API tcmm_status tcmm_prepare(tcmm_device *device, const tcmm_op *op,
+                                  const tcmm_options *options);
+
+typedef struct {
+    size_t size;          /* set to sizeof(tcmm_plan_info) before the call */
+    char name[128];       /* the kernel and how it is run; the spelling may change by release */
+    char kernel[64];      /* the kernel that multiplies, as a profiler shows it */
+    char instruction[48]; /* the SASS instruction that it multiplies with */
+    tcmm_engine engine;
+    int32_t packs;             /* whether operands are first copied into the workspace */
+    int64_t launches;          /* kernel launches, packing and reduction included */
+    int64_t instruction_count; /* Tensor Core instructions run; a wgmma counts once, not per warp */
+    size_t workspace_bytes;
+    double estimated_us; /* the cost model's figure */
+} tcmm_plan_info;
+
+/* The plan that tcmm_gemm would follow. Pointers in `op` are looked at only for their alignment,
+ * and may be NULL, which counts as aligned. */
+TCMM_API tcmm_status tcmm_query(tcmm_device *device, const tcmm_op *op, const tcmm_options *options,
+                                tcmm_plan_info *plan);
+
+/* Every plan that the planner weighs, best first. Fills up to `capacity` of `plans`, whose first
+ * `size` must be set, and sets `*count` to how many there are. */
+TCMM_API tcmm_status tcmm_query_all(tcmm_device *device, const tcmm_op *op,
+                                    const tcmm_options *options, tcmm_plan_info *plans,
+                                    size_t capacity, size_t *count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,26 @@
+/* Checks a caller's structs and puts them into the canonical form that back ends rely on. */
+#ifndef TCMM_CORE_VALIDATE_H
+#define TCMM_CORE_VALIDATE_H
+
+#include <stdbool.h>
+
+#include "tcmm.h"
+
+/* In the canonical `op`:
+ *  - c, bias and the scales are absent (all zeros) or m x n, broadcast by zero strides;
+ *  - c is absent exactly when beta is a host 0; otherwise it is filled in, with d if need be;
+ *  - a host alpha of 0 has become k = 0, and with k = 0 the scales and alpha_pointer are absent
+ *    and alpha is 0;
+ *  - the stride along an extent of 1, the batch included, is 0;
+ *  - every element's byte offset fits in int64_t.
+ * Without `check_memory`, NULL pointers and overlaps pass: a query does not need the operands. */
+tcmm_status tcmm_validate_op(const tcmm_op *given, bool check_memory, tcmm_op *op);
+
+/* `given` may be NULL. */
+tcmm_status tcmm_validate_options(const tcmm_options *given, tcmm_options *options);
+
+static inline bool tcmm_op_is_empty(const tcmm_op *op) {
+    return op->batch == 0 || op->d.rows == 0 || op->d.cols == 0;
+}
+
+#endif

@@ -1,0 +1,11 @@
+/* The CPU back end. Operations and options are canonical (core/validate.h). */
+#ifndef TCMM_CPU_CPU_H
+#define TCMM_CPU_CPU_H
+
+#include "tcmm.h"
+
+void tcmm_cpu_describe(tcmm_device_info *info);
+tcmm_status tcmm_cpu_query(const tcmm_op *op, const tcmm_options *options, tcmm_plan_info *info);
+tcmm_status tcmm_cpu_gemm(const tcmm_op *op, const tcmm_options *options);
+
+#endif

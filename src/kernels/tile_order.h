@@ -1,0 +1,47 @@
+/* The order in which output tiles are computed. Valid as C and as CUDA.
+ *
+ * Tiles that run at the same time should share operands in L2. So the tiles of a batch item are
+ * walked in bands of `band` rows, column by column, and every other band runs backwards to start
+ * on the columns that the one before it left in the cache. Tiles that form a cluster are adjacent
+ * in the order. */
+#ifndef TCMM_KERNELS_TILE_ORDER_H
+#define TCMM_KERNELS_TILE_ORDER_H
+
+#include "kernels/params.h"
+
+typedef struct {
+    uint32_t rows, cols;           /* clusters along m and n in one batch item */
+    uint32_t cluster_m, cluster_n; /* tiles in a cluster: 1 or 2 each */
+    uint32_t band;                 /* in clusters */
+    uint32_t tiles;                /* in all items; under 2^31. Some may lie wholly outside d */
+} tcmm_tile_order;
+
+typedef struct {
+    uint32_t item, row, col;
+} tcmm_tile;
+
+TCMM_SHARED_CODE tcmm_tile tcmm_tile_at(const tcmm_tile_order *order, uint32_t index) {
+    const uint32_t shift_m = order->cluster_m - 1;
+    const uint32_t shift_n = order->cluster_n - 1;
+    const uint32_t cluster = index >> (shift_m + shift_n);
+    const uint32_t item = cluster / (order->rows * order->cols);
+    const uint32_t in_item = cluster - item * order->rows * order->cols;
+    const uint32_t band = in_item / (order->band * order->cols);
+    const uint32_t in_band = in_item - band * order->band * order->cols;
+    const uint32_t rows_left = order->rows - band * order->band;
+    const uint32_t height = rows_left < order->band ? rows_left : order->band;
+    const uint32_t step = in_band / height;
+    const uint32_t row = band * order->band + in_band - step * height;
+    const uint32_t col = band % 2 ? order->cols - 1 - step : step;
+    const tcmm_tile tile = {item, (row << shift_m) + (index & shift_m),
+                            (col << shift_n) + ((index >> shift_m) & shift_n)};
+    return tile;
+}
+
+/* Where range `split` of `splits` starts among `steps` steps of k. Range `splits` is the end. */
+TCMM_SHARED_CODE uint32_t tcmm_split_start(uint32_t steps, uint32_t splits, uint32_t split) {
+    const uint32_t longer = steps % splits;
+    return steps / splits * split + (split < longer ? split : longer);
+}
+
+#endif

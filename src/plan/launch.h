@@ -1,0 +1,39 @@
+/* One kernel launch, as plain data. */
+#ifndef TCMM_PLAN_LAUNCH_H
+#define TCMM_PLAN_LAUNCH_H
+
+#include <stdalign.h>
+
+#include "kernels/params.h"
+#include "kernels/variants.h"
+
+extern const tcmm_variant tcmm_variants[TCMM_VARIANT_COUNT];
+
+typedef enum { TCMM_MAP_U8, TCMM_MAP_U16, TCMM_MAP_U32, TCMM_MAP_TF32 } tcmm_map_type;
+
+/* The arguments of cuTensorMapEncodeTiled for a map of rank 3, innermost first, with unit element
+ * strides, no interleave and zero fill. Unused if `base` is NULL. */
+typedef struct {
+    void *base;
+    tcmm_map_type type;
+    uint64_t extent[3];
+    uint64_t stride_bytes[2];
+    uint32_t box[3];
+    uint32_t swizzle_bytes;   /* 0, 32, 64 or 128 */
+    uint32_t promotion_bytes; /* 0, 64, 128 or 256 */
+} tcmm_map_recipe;
+
+enum { TCMM_MAX_MAPS = 4, TCMM_MAX_PARAMS_BYTES = 768 };
+
+/* The kernel's arguments are `map_count` tensor maps, each by value, and then its params struct. */
+typedef struct {
+    int variant;
+    uint32_t blocks, threads, cluster; /* all one-dimensional; `cluster` is 1 without clusters */
+    uint32_t shared_bytes;
+    int map_count;
+    tcmm_map_recipe maps[TCMM_MAX_MAPS];
+    int64_t instruction_count; /* as in tcmm_plan_info */
+    alignas(8) unsigned char params[TCMM_MAX_PARAMS_BYTES];
+} tcmm_launch;
+
+#endif

@@ -1,0 +1,67 @@
+/* Operation + device facts -> plan -> launches. Pure: no driver, no heap, no environment.
+ * Operations are canonical (core/validate.h) and not empty. */
+#ifndef TCMM_PLAN_PLAN_H
+#define TCMM_PLAN_PLAN_H
+
+#include "plan/facts.h"
+#include "plan/launch.h"
+
+typedef struct {
+    size_t workspace_bytes; /* the most that the plan may use, from a 256-byte boundary on */
+    int32_t sm_limit;       /* 0 for none */
+    tcmm_engine engine;
+    const char *kernel; /* as in tcmm_options */
+} tcmm_limits;
+
+/* How an operand reaches shared memory. */
+typedef enum {
+    TCMM_FEED_ALIGNED, /* where it lies, by TMA or cp.async */
+    TCMM_FEED_PACKED,  /* the same, from an aligned copy in the workspace */
+    TCMM_FEED_DIRECT   /* where it lies, through registers */
+} tcmm_feed;
+
+/* A plan holds no pointers: it serves every operation with the same tcmm_plan_key. */
+typedef struct {
+    int variant;
+    bool swap; /* compute d^T = b^T a^T */
+    tcmm_feed feed_a, feed_b;
+    int cluster_m, cluster_n; /* blocks that share operands by multicast */
+    int cluster_k;            /* blocks that split k and add up through shared memory */
+    int splits;               /* ranges of k for each tile of the last wave; see tcmm_partials */
+    int band;                 /* see tile_order.h */
+    int stages;
+    int sms;                                        /* that it may occupy */
+    int64_t piece_m, piece_n, piece_k, piece_batch; /* how much one round of launches covers */
+    size_t workspace_bytes;
+    double estimated_us;
+} tcmm_plan;
+
+/* Everything about an operation and its limits, but for a forced kernel, that a choice of plan
+ * depends on. Equal bytes give equal plans, so plans can be cached. */
+typedef struct {
+    int64_t words[24];
+} tcmm_plan_key;
+
+tcmm_plan_key tcmm_plan_key_of(const tcmm_op *op, const tcmm_limits *limits);
+
+/* The plan with the least estimated time. Fails with TCMM_UNSUPPORTED if the limits leave none,
+ * or with TCMM_OUT_OF_MEMORY if only the workspace limit is at fault. */
+tcmm_status tcmm_plan_choose(const tcmm_op *op, const tcmm_facts *facts, const tcmm_limits *limits,
+                             tcmm_plan *plan);
+
+/* Calls `visit` for each plan that tcmm_plan_choose weighs. */
+typedef void tcmm_plan_visitor(const tcmm_plan *plan, void *context);
+void tcmm_plan_enumerate(const tcmm_op *op, const tcmm_facts *facts, const tcmm_limits *limits,
+                         tcmm_plan_visitor *visit, void *context);
+
+/* Calls `launch` for each of the plan's launches, in stream order, until one fails. `workspace` is
+ * on a 256-byte boundary, and its contents do not matter. */
+typedef tcmm_status tcmm_launcher(const tcmm_launch *launch, void *context);
+tcmm_status tcmm_plan_run(const tcmm_plan *plan, const tcmm_op *op, const tcmm_facts *facts,
+                          void *workspace, tcmm_launcher *launch, void *context);
+
+/* Fills all of `info`. */
+void tcmm_plan_describe(const tcmm_plan *plan, const tcmm_op *op, const tcmm_facts *facts,
+                        tcmm_plan_info *info);
+
+#endif
