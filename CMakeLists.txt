@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS include/tcmm.h version_line REGEX "^#define TCMM_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(tcmm VERSION ${version} DESCRIPTION "Matrix multiplication on NVIDIA Tensor Cores"
+        LANGUAGES C ASM)
+
+option(TCMM_BUILD_TESTS "Build the test programs" ON)
+option(TCMM_WERROR "Treat compiler warnings as errors" OFF)
+set(TCMM_SANITIZE "" CACHE STRING "Sanitizers for host code: address,undefined or thread")
+
+include(cmake/Settings.cmake)
+include(cmake/Cuda.cmake)
+
+add_subdirectory(src/kernels)
+
+file(GLOB library_sources CONFIGURE_DEPENDS
+     src/core/*.c src/plan/*.c src/cuda/*.c src/cpu/*.c src/api/*.c)
+add_library(tcmm_objects OBJECT ${library_sources})
+target_link_libraries(tcmm_objects PRIVATE tcmm_cuda_headers)
+
+add_library(tcmm SHARED)
+add_library(tcmm_static STATIC)
+foreach(library tcmm tcmm_static)
+    target_sources(${library} PRIVATE $<TARGET_OBJECTS:tcmm_objects> $<TARGET_OBJECTS:tcmm_images>)
+    target_include_directories(${library} INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME tcmm LINKER_LANGUAGE C)
+endforeach()
+set_target_properties(tcmm PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_libraries(tcmm PRIVATE m dl pthread)
+target_link_options(tcmm PRIVATE LINKER:-z,defs)
+target_link_libraries(tcmm_static INTERFACE m dl pthread)
+
+include(cmake/Install.cmake)
+
+# Every other part describes itself.
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     src/*/CMakeLists.txt pytho[n]/CMakeLists.txt)
+list(TRANSFORM parts REPLACE "/CMakeLists.txt$" "")
+list(REMOVE_ITEM parts src/kernels)
+list(SORT parts ORDER DESCENDING)
+foreach(part IN LISTS parts)
+    add_subdirectory(${part})
+endforeach()
+
+if(TCMM_BUILD_TESTS)
+    add_subdirectory(tests test-objects)
+endif()
