@@ -11,6 +11,8 @@
  *  - c is absent exactly when beta is a host 0; otherwise it is filled in, with d if need be;
  *  - a host alpha of 0 has become k = 0, and with k = 0 the scales and alpha_pointer are absent
  *    and alpha is 0;
+ *  - alpha and beta are rounded as they will be used, and are 1 where a pointer replaces them;
+ *  - TCMM_FAST_ACCUMULATE is set only with FP8 inputs;
  *  - the stride along an extent of 1, the batch included, is 0;
  *  - every element's byte offset fits in int64_t.
  * Without `check_memory`, NULL pointers and overlaps pass: a query does not need the operands. */

@@ -1,0 +1,82 @@
+/* Element types: their sizes and names, and conversions of one element or of many. */
+#ifndef TCMM_CORE_DTYPE_H
+#define TCMM_CORE_DTYPE_H
+
+#include <math.h>
+
+#include "core/minifloat.h"
+#include "core/vectorise.h"
+#include "tcmm.h"
+
+/* 0 if there is no such type. */
+static inline int tcmm_type_bytes(tcmm_dtype dtype) {
+    switch (dtype) {
+    case TCMM_E4M3:
+    case TCMM_E5M2:
+    case TCMM_S8: return 1;
+    case TCMM_F16:
+    case TCMM_BF16: return 2;
+    case TCMM_F32:
+    case TCMM_TF32:
+    case TCMM_F32FAST:
+    case TCMM_S32: return 4;
+    default: return 0;
+    }
+}
+
+static inline bool tcmm_type_is_fp8(tcmm_dtype dtype) {
+    return dtype == TCMM_E4M3 || dtype == TCMM_E5M2;
+}
+
+const char *tcmm_type_name(tcmm_dtype dtype);     /* NULL if there is no such type */
+tcmm_dtype tcmm_type_from_name(const char *name); /* TCMM_NO_TYPE if unknown or NULL */
+
+/* The value of an element's bits. tf32 and s32 round to nearest even. */
+TCMM_INLINE float tcmm_decode(uint32_t bits, tcmm_dtype dtype) {
+    switch (dtype) {
+    case TCMM_F16: return tcmm_f16_to_float(bits);
+    case TCMM_BF16: return tcmm_bf16_to_float(bits);
+    case TCMM_TF32: return tcmm_round_to_tf32(tcmm_bits_float(bits));
+    case TCMM_E4M3: return tcmm_e4m3_to_float(bits);
+    case TCMM_E5M2: return tcmm_e5m2_to_float(bits);
+    case TCMM_S8: return (float)(int8_t)bits;
+    case TCMM_S32: return (float)(int32_t)bits;
+    default: return tcmm_bits_float(bits);
+    }
+}
+
+/* The nearest integer in [-largest - 1, largest], ties to even; 0 for NaN. */
+static inline int32_t tcmm_float_to_whole(float value, int32_t largest) {
+    if (isnan(value))
+        return 0;
+    if (value >= (float)largest)
+        return largest;
+    if (value <= (float)(-largest - 1))
+        return -largest - 1;
+    const double anchor = 0x1.8p52; /* its last place is 1 */
+    return (int32_t)(((double)value + anchor) - anchor);
+}
+
+/* The bits of the element nearest to `value`. */
+TCMM_INLINE uint32_t tcmm_encode(float value, tcmm_dtype dtype) {
+    switch (dtype) {
+    case TCMM_F16: return tcmm_float_to_f16(value);
+    case TCMM_BF16: return tcmm_float_to_bf16(value);
+    case TCMM_TF32: return tcmm_float_bits(tcmm_round_to_tf32(value));
+    case TCMM_E4M3: return tcmm_float_to_e4m3(value);
+    case TCMM_E5M2: return tcmm_float_to_e5m2(value);
+    case TCMM_S8: return (uint8_t)tcmm_float_to_whole(value, INT8_MAX);
+    case TCMM_S32: return (uint32_t)tcmm_float_to_whole(value, INT32_MAX);
+    default: return tcmm_canonical_bits(value);
+    }
+}
+
+/* Between packed floats and `count` elements that lie `stride` elements apart, at any alignment. */
+void tcmm_decode_many(float *to, const void *from, tcmm_dtype dtype, int64_t stride, int64_t count);
+void tcmm_encode_many(void *to, tcmm_dtype dtype, int64_t stride, const float *from, int64_t count);
+
+/* tcmm_convert, with its checks. `to` may equal `from` unless its type is the wider. */
+tcmm_status tcmm_convert_elements(void *to, tcmm_dtype to_type, const void *from,
+                                  tcmm_dtype from_type, size_t count);
+
+#endif

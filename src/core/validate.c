@@ -1,0 +1,279 @@
+/* Each check returns whether it passed, and records the reason if not. */
+#include "core/validate.h"
+
+#include <inttypes.h>
+
+#include "core/checked.h"
+#include "core/dtype.h"
+#include "core/error.h"
+#include "core/overlap.h"
+
+#define REFUSE(...) (tcmm_fail(TCMM_INVALID_ARGUMENT, __VA_ARGS__), false)
+#define SHAPE "%" PRId64 " x %" PRId64
+#define STRIDES "row_stride %" PRId64 ", col_stride %" PRId64 ", batch_stride %" PRId64
+
+enum { MAX_STRUCT_BYTES = 4096, KNOWN_FLAGS = TCMM_FAST_ACCUMULATE | TCMM_REPRODUCIBLE };
+enum { A, B, D, C, BIAS, SCALE_A, SCALE_B, OPERANDS };
+
+static const char *const operand_names[OPERANDS] = {"a",    "b",       "d",      "c",
+                                                    "bias", "scale_a", "scale_b"};
+
+/* A newer caller's struct is longer, and passes if it leaves the newer fields zero. */
+static bool check_size(const void *given, size_t size, size_t ours, const char *name) {
+    if (size < ours || size > MAX_STRUCT_BYTES)
+        return REFUSE("%s.size is %zu, but must be sizeof(tcmm_%s), which is %zu", name, size, name,
+                      ours);
+    for (size_t i = ours; i < size; i++)
+        if (((const char *)given)[i] != 0)
+            return REFUSE("%s sets a field at byte %zu, which tcmm " TCMM_VERSION " does not have",
+                          name, i);
+    return true;
+}
+
+static bool check_fields(tcmm_matrix *matrix, const char *name, bool required) {
+    if (matrix->dtype == TCMM_NO_TYPE) {
+        *matrix = (tcmm_matrix){0};
+        return !required || REFUSE("%s.dtype is TCMM_NO_TYPE, but %s is required", name, name);
+    }
+    if (!tcmm_type_bytes(matrix->dtype))
+        return REFUSE("%s.dtype is %d, which is no type", name, (int)matrix->dtype);
+    if (matrix->reserved != 0)
+        return REFUSE("%s.reserved is %d, but must be 0", name, (int)matrix->reserved);
+    if (matrix->rows < 0 || matrix->cols < 0)
+        return REFUSE("%s is " SHAPE ", but rows and cols must not be negative", name, matrix->rows,
+                      matrix->cols);
+    return true;
+}
+
+static bool check_settings(const tcmm_op *op) {
+    if (op->batch < 0)
+        return REFUSE("batch is %" PRId64 ", but must not be negative", op->batch);
+    if ((unsigned)op->activation > TCMM_SILU)
+        return REFUSE("activation is %d, which is no activation", (int)op->activation);
+    if (op->flags & ~(uint32_t)KNOWN_FLAGS)
+        return REFUSE("flags has the unknown bits 0x%x", op->flags & ~(uint32_t)KNOWN_FLAGS);
+    return true;
+}
+
+static bool check_real_type(tcmm_dtype dtype, const char *name) {
+    return dtype == TCMM_NO_TYPE || dtype == TCMM_F16 || dtype == TCMM_BF16 || dtype == TCMM_F32 ||
+           tcmm_type_is_fp8(dtype) ||
+           REFUSE("%s is %s, but must be f16, bf16, f32, e4m3 or e5m2%s", name,
+                  tcmm_type_name(dtype),
+                  dtype == TCMM_S32 ? ": s32 is only for s8 inputs with an s32 d" : "");
+}
+
+static bool check_exact_type(tcmm_dtype dtype, const char *name, tcmm_dtype wanted,
+                             const char *when) {
+    return dtype == TCMM_NO_TYPE || dtype == wanted ||
+           REFUSE("%s is %s, but must be %s%s", name, tcmm_type_name(dtype), tcmm_type_name(wanted),
+                  when);
+}
+
+static bool check_whole_scalar(double value, const void *pointer, const char *name) {
+    return pointer || (value >= INT32_MIN && value <= INT32_MAX && value == (int32_t)value) ||
+           REFUSE("%s is %.17g, but must be a whole number that fits 32 bits when d is s32", name,
+                  value);
+}
+
+static bool check_whole_epilogue(const tcmm_op *op) {
+    if (op->scale_a.dtype || op->scale_b.dtype)
+        return REFUSE("%s is set, but there are no scales when d is s32",
+                      op->scale_a.dtype ? "scale_a" : "scale_b");
+    if (op->activation != TCMM_NO_ACTIVATION && op->activation != TCMM_RELU)
+        return REFUSE("activation must be none or ReLU when d is s32");
+    return check_exact_type(op->c.dtype, "c", TCMM_S32, " when d is s32") &&
+           check_exact_type(op->bias.dtype, "bias", TCMM_S32, " when d is s32") &&
+           check_whole_scalar(op->alpha, op->alpha_pointer, "alpha") &&
+           check_whole_scalar(op->beta, op->beta_pointer, "beta");
+}
+
+static bool check_types(const tcmm_op *op) {
+    const tcmm_dtype a = op->a.dtype;
+    const tcmm_dtype b = op->b.dtype;
+    if (a != b && !(tcmm_type_is_fp8(a) && tcmm_type_is_fp8(b)))
+        return REFUSE("a is %s and b is %s, but they must have one type (only e4m3 and e5m2 mix)",
+                      tcmm_type_name(a), tcmm_type_name(b));
+    if (a == TCMM_S32)
+        return REFUSE("a and b are s32, which is only an output type");
+    if (a == TCMM_S8 && op->d.dtype == TCMM_S32)
+        return check_whole_epilogue(op);
+    return check_real_type(op->d.dtype, "d") && check_real_type(op->c.dtype, "c") &&
+           check_real_type(op->bias.dtype, "bias") &&
+           check_exact_type(op->scale_a.dtype, "scale_a", TCMM_F32, "") &&
+           check_exact_type(op->scale_b.dtype, "scale_b", TCMM_F32, "");
+}
+
+static bool check_product_shape(const tcmm_op *op) {
+    int64_t elements = 0;
+    if (op->a.cols != op->b.rows)
+        return REFUSE("a is " SHAPE " and b is " SHAPE ", but a.cols must equal b.rows", op->a.rows,
+                      op->a.cols, op->b.rows, op->b.cols);
+    if (op->d.rows != op->a.rows || op->d.cols != op->b.cols)
+        return REFUSE("d is " SHAPE ", but must be " SHAPE ", since a is " SHAPE " and b is " SHAPE,
+                      op->d.rows, op->d.cols, op->a.rows, op->b.cols, op->a.rows, op->a.cols,
+                      op->b.rows, op->b.cols);
+    return tcmm_op_is_empty(op) ||
+           (tcmm_checked_mul(op->d.rows, op->d.cols, &elements) &&
+            tcmm_checked_mul(elements, op->batch, &elements)) ||
+           REFUSE("d is " SHAPE " with batch %" PRId64 ", but must have under 2^63 elements",
+                  op->d.rows, op->d.cols, op->batch);
+}
+
+/* Stretches `matrix` to d's shape, if each of its extents is the one given or 1. */
+static bool broadcast(tcmm_matrix *matrix, const char *name, int64_t rows, int64_t cols,
+                      const tcmm_matrix *d, const char *shapes) {
+    if (matrix->dtype == TCMM_NO_TYPE)
+        return true;
+    if ((matrix->rows != rows && matrix->rows != 1) || (matrix->cols != cols && matrix->cols != 1))
+        return REFUSE("%s is " SHAPE " and d (m x n) is " SHAPE ", but %s must be %s or 1 x 1",
+                      name, matrix->rows, matrix->cols, d->rows, d->cols, name, shapes);
+    matrix->row_stride = matrix->rows == 1 ? 0 : matrix->row_stride;
+    matrix->col_stride = matrix->cols == 1 ? 0 : matrix->col_stride;
+    matrix->rows = d->rows;
+    matrix->cols = d->cols;
+    return true;
+}
+
+static bool broadcast_epilogue(tcmm_op *op) {
+    const tcmm_matrix *d = &op->d;
+    return broadcast(&op->c, "c", d->rows, d->cols, d, "m x n, m x 1, 1 x n") &&
+           broadcast(&op->bias, "bias", d->rows, d->cols, d, "m x n, m x 1, 1 x n") &&
+           broadcast(&op->scale_a, "scale_a", d->rows, 1, d, "m x 1") &&
+           broadcast(&op->scale_b, "scale_b", 1, d->cols, d, "1 x n");
+}
+
+/* A scalar that a pointer replaces becomes 1, so that nothing takes it for a zero. */
+static double canonical_scalar(double value, const void *pointer, tcmm_dtype out) {
+    if (pointer)
+        return 1;
+    return out == TCMM_S32 ? value : (float)value;
+}
+
+static void drop_what_is_not_read(tcmm_op *op) {
+    op->alpha = canonical_scalar(op->alpha, op->alpha_pointer, op->d.dtype);
+    op->beta = canonical_scalar(op->beta, op->beta_pointer, op->d.dtype);
+    if (op->beta == 0)
+        op->c = (tcmm_matrix){0};
+    else if (op->c.dtype == TCMM_NO_TYPE)
+        op->c = op->d;
+    if (op->alpha == 0 || op->a.cols == 0) {
+        op->a = (tcmm_matrix){.rows = op->a.rows, .dtype = op->a.dtype};
+        op->b = (tcmm_matrix){.cols = op->b.cols, .dtype = op->b.dtype};
+        op->scale_a = op->scale_b = (tcmm_matrix){0};
+        op->alpha = 0;
+        op->alpha_pointer = NULL;
+    }
+    if (!tcmm_type_is_fp8(op->a.dtype))
+        op->flags &= ~(uint32_t)TCMM_FAST_ACCUMULATE;
+}
+
+static bool has_elements(const tcmm_matrix *matrix, int64_t batch) {
+    return matrix->rows > 0 && matrix->cols > 0 && batch > 0;
+}
+
+static bool check_alignment(const void *pointer, int bytes, const char *name, const char *field) {
+    return ((uintptr_t)pointer & (uintptr_t)(bytes - 1)) == 0 ||
+           REFUSE("%s%s is %p, but must be aligned to %d bytes", name, field, pointer, bytes);
+}
+
+static bool check_layout(tcmm_matrix *matrix, const char *name, int64_t batch) {
+    int64_t span = 0;
+    if (!has_elements(matrix, batch)) {
+        matrix->row_stride = matrix->col_stride = matrix->batch_stride = 0;
+        return true;
+    }
+    matrix->row_stride = matrix->rows == 1 ? 0 : matrix->row_stride;
+    matrix->col_stride = matrix->cols == 1 ? 0 : matrix->col_stride;
+    matrix->batch_stride = batch == 1 ? 0 : matrix->batch_stride;
+    if (!tcmm_span_bytes(matrix, batch, &span))
+        return REFUSE("%s is " SHAPE " with " STRIDES ", but must span under 2^63 bytes", name,
+                      matrix->rows, matrix->cols, matrix->row_stride, matrix->col_stride,
+                      matrix->batch_stride);
+    return check_alignment(matrix->data, tcmm_type_bytes(matrix->dtype), name, ".data");
+}
+
+static bool is_same_view(const tcmm_matrix *x, const tcmm_matrix *y) {
+    return x->data == y->data && x->dtype == y->dtype && x->row_stride == y->row_stride &&
+           x->col_stride == y->col_stride && x->batch_stride == y->batch_stride;
+}
+
+static bool check_input_memory(const tcmm_op *op, const tcmm_matrix *input, const char *name) {
+    if (!has_elements(input, op->batch) || (input == &op->c && is_same_view(input, &op->d)))
+        return true;
+    if (!input->data)
+        return REFUSE("%s.data is NULL, but %s is read", name, name);
+    return !tcmm_overlaps(input, &op->d, op->batch) ||
+           REFUSE("d overlaps %s, but must not overlap an input, except that c may be d exactly",
+                  name);
+}
+
+static bool check_scalar_memory(const tcmm_op *op, const void *pointer, const char *name) {
+    if (!pointer)
+        return true;
+    const tcmm_matrix scalar = {.data = (void *)pointer, .rows = 1, .cols = 1, .dtype = TCMM_F32};
+    return check_input_memory(op, &scalar, name);
+}
+
+static bool check_all_memory(const tcmm_op *op, tcmm_matrix *const operands[OPERANDS]) {
+    const tcmm_matrix *d = &op->d;
+    if (!d->data)
+        return REFUSE("d.data is NULL, but d is not empty");
+    if (tcmm_overlaps_itself(d, op->batch))
+        return REFUSE("d overlaps itself: it is " SHAPE " with batch %" PRId64 " and " STRIDES
+                      ", but each element needs its own address",
+                      d->rows, d->cols, op->batch, d->row_stride, d->col_stride, d->batch_stride);
+    for (int i = 0; i < OPERANDS; i++)
+        if (i != D && !check_input_memory(op, operands[i], operand_names[i]))
+            return false;
+    return check_scalar_memory(op, op->alpha_pointer, "alpha_pointer") &&
+           check_scalar_memory(op, op->beta_pointer, "beta_pointer");
+}
+
+static bool canonicalise(tcmm_op *op, bool check_memory) {
+    tcmm_matrix *const operands[OPERANDS] = {&op->a,    &op->b,       &op->d,      &op->c,
+                                             &op->bias, &op->scale_a, &op->scale_b};
+    for (int i = 0; i < OPERANDS; i++)
+        if (!check_fields(operands[i], operand_names[i], i <= D))
+            return false;
+    if (!check_settings(op) || !check_types(op) || !check_product_shape(op) ||
+        !broadcast_epilogue(op))
+        return false;
+    drop_what_is_not_read(op);
+    for (int i = 0; i < OPERANDS; i++)
+        if (!check_layout(operands[i], operand_names[i], op->batch))
+            return false;
+    return check_alignment(op->alpha_pointer, 4, "alpha_pointer", "") &&
+           check_alignment(op->beta_pointer, 4, "beta_pointer", "") &&
+           (!check_memory || tcmm_op_is_empty(op) || check_all_memory(op, operands));
+}
+
+tcmm_status tcmm_validate_op(const tcmm_op *given, bool check_memory, tcmm_op *op) {
+    if (!given)
+        return tcmm_fail(TCMM_INVALID_ARGUMENT, "op is NULL");
+    if (!check_size(given, given->size, sizeof *op, "op"))
+        return TCMM_INVALID_ARGUMENT;
+    *op = *given;
+    op->size = sizeof *op;
+    return canonicalise(op, check_memory) ? TCMM_OK : TCMM_INVALID_ARGUMENT;
+}
+
+static bool check_options(const tcmm_options *options) {
+    if (options->sm_limit < 0)
+        return REFUSE("options.sm_limit is %d, but must not be negative", (int)options->sm_limit);
+    if ((unsigned)options->engine > TCMM_ENGINE_WGMMA)
+        return REFUSE("options.engine is %d, which is no engine", (int)options->engine);
+    if (!options->workspace && options->workspace_bytes != 0)
+        return REFUSE("options.workspace is NULL, so workspace_bytes must be 0, not %zu",
+                      options->workspace_bytes);
+    return true;
+}
+
+tcmm_status tcmm_validate_options(const tcmm_options *given, tcmm_options *options) {
+    if (given &&
+        !(check_size(given, given->size, sizeof *options, "options") && check_options(given)))
+        return TCMM_INVALID_ARGUMENT;
+    *options = given ? *given : (tcmm_options){0};
+    options->size = sizeof *options;
+    return TCMM_OK;
+}
