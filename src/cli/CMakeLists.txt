@@ -1,0 +1,24 @@
+# The tcmm command. A subcommand is a folder here and a line in commands.def. If it needs more
+# libraries, a *.cmake file in its folder adds them: target_link_libraries(tcmm_command PRIVATE ...).
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET GLOBAL jansson)
+
+# What the subcommands share; tests link it too.
+file(GLOB shared_sources CONFIGURE_DEPENDS *.c files/*.c)
+list(FILTER shared_sources EXCLUDE REGEX "/main\\.c$")
+add_library(tcmm_cli_shared STATIC ${shared_sources})
+set_target_properties(tcmm_cli_shared PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(tcmm_cli_shared PUBLIC tcmm PkgConfig::jansson m pthread)
+
+file(GLOB subcommand_sources CONFIGURE_DEPENDS */*.c)
+list(REMOVE_ITEM subcommand_sources ${shared_sources})
+add_executable(tcmm_command main.c ${subcommand_sources})
+set_target_properties(tcmm_command PROPERTIES OUTPUT_NAME tcmm)
+target_link_libraries(tcmm_command PRIVATE tcmm_cli_shared tcmm_cuda_headers dl)
+install(TARGETS tcmm_command)
+
+file(GLOB fragments CONFIGURE_DEPENDS */*.cmake)
+foreach(fragment IN LISTS fragments)
+    include(${fragment})
+endforeach()
