@@ -1,0 +1,59 @@
+/* Entry points that need no device: errors, types, and building an operation. */
+#include "core/dtype.h"
+#include "core/error.h"
+
+const char *tcmm_error(void) {
+    return tcmm_last_message();
+}
+
+const char *tcmm_version(void) {
+    return TCMM_VERSION;
+}
+
+size_t tcmm_dtype_bytes(tcmm_dtype dtype) {
+    return (size_t)tcmm_type_bytes(dtype);
+}
+
+const char *tcmm_dtype_name(tcmm_dtype dtype) {
+    return tcmm_type_name(dtype);
+}
+
+tcmm_dtype tcmm_dtype_from_name(const char *name) {
+    return tcmm_type_from_name(name);
+}
+
+tcmm_status tcmm_convert(void *to, tcmm_dtype to_type, const void *from, tcmm_dtype from_type,
+                         size_t count) {
+    return tcmm_convert_elements(to, to_type, from, from_type, count);
+}
+
+tcmm_matrix tcmm_row_major(const void *data, tcmm_dtype dtype, int64_t rows, int64_t cols) {
+    int64_t elements;
+    if (__builtin_mul_overflow(rows, cols, &elements))
+        elements = INT64_MAX; /* validation refuses it */
+    return (tcmm_matrix){.data = (void *)data,
+                         .rows = rows,
+                         .cols = cols,
+                         .row_stride = cols,
+                         .col_stride = 1,
+                         .batch_stride = elements,
+                         .dtype = dtype};
+}
+
+tcmm_matrix tcmm_col_major(const void *data, tcmm_dtype dtype, int64_t rows, int64_t cols) {
+    /* NOLINTNEXTLINE(readability-suspicious-call-argument): the transpose's extents */
+    return tcmm_transpose(tcmm_row_major(data, dtype, cols, rows));
+}
+
+tcmm_matrix tcmm_transpose(tcmm_matrix matrix) {
+    tcmm_matrix turned = matrix;
+    turned.rows = matrix.cols;
+    turned.cols = matrix.rows;
+    turned.row_stride = matrix.col_stride;
+    turned.col_stride = matrix.row_stride;
+    return turned;
+}
+
+tcmm_op tcmm_matmul(tcmm_matrix a, tcmm_matrix b, tcmm_matrix d) {
+    return (tcmm_op){.size = sizeof(tcmm_op), .a = a, .b = b, .d = d, .batch = 1, .alpha = 1};
+}

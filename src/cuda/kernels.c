@@ -1,0 +1,61 @@
+/* Loads the embedded images on first use.
+ *
+ * An image is loaded once for the process and never unloaded, because a captured graph may outlive
+ * the device handle. The driver puts it into each context that uses it, and drops it with that. */
+#include "cuda/state.h"
+#include "kernels/images.h"
+
+static pthread_mutex_t load_lock = PTHREAD_MUTEX_INITIALIZER;
+static CUlibrary libraries[TCMM_VARIANT_COUNT]; /* under load_lock */
+
+static CUresult open_image(int variant, CUkernel *kernel) {
+    if (!libraries[variant]) {
+        CUlibrary library;
+        const CUresult result = tcmm_driver.cuLibraryLoadData(&library, tcmm_images[variant].data,
+                                                              NULL, NULL, 0, NULL, NULL, 0);
+        if (result != CUDA_SUCCESS)
+            return result;
+        libraries[variant] = library;
+    }
+    return tcmm_driver.cuLibraryGetKernel(kernel, libraries[variant], tcmm_variants[variant].name);
+}
+
+static CUresult allow_all_shared_memory(const tcmm_gpu *gpu, CUkernel kernel) {
+    int static_bytes = 0;
+    const CUresult result = tcmm_driver.cuKernelGetAttribute(
+        &static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel, gpu->device);
+    if (result != CUDA_SUCCESS)
+        return result;
+    return tcmm_driver.cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                            gpu->facts.shared_bytes - static_bytes, kernel,
+                                            gpu->device);
+}
+
+tcmm_status tcmm_kernel_find(tcmm_gpu *gpu, int variant, CUkernel *kernel) {
+    /* Acquire and release order the raising of the limit before any thread's launch. */
+    *kernel = atomic_load_explicit(&gpu->kernels[variant], memory_order_acquire);
+    if (*kernel)
+        return TCMM_OK;
+
+    const tcmm_capture_mode saved = tcmm_capture_relax();
+    pthread_mutex_lock(&load_lock);
+    CUresult result = open_image(variant, kernel);
+    if (result == CUDA_SUCCESS)
+        result = allow_all_shared_memory(gpu, *kernel);
+    if (result == CUDA_SUCCESS)
+        atomic_store_explicit(&gpu->kernels[variant], *kernel, memory_order_release);
+    pthread_mutex_unlock(&load_lock);
+    tcmm_capture_restore(saved);
+    return tcmm_driver_check(result, "load", tcmm_variants[variant].name);
+}
+
+tcmm_status tcmm_kernel_load(tcmm_gpu *gpu, int variant, CUfunction *function) {
+    CUkernel kernel;
+    const tcmm_status status = tcmm_kernel_find(gpu, variant, &kernel);
+    if (status != TCMM_OK)
+        return status;
+    const tcmm_capture_mode saved = tcmm_capture_relax();
+    const CUresult result = tcmm_driver.cuKernelGetFunction(function, kernel);
+    tcmm_capture_restore(saved);
+    return tcmm_driver_check(result, "load", tcmm_variants[variant].name);
+}
