@@ -21,11 +21,6 @@ def gpu_is_present():
     return not failed and count.value > 0
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
-    config.addinivalue_line("markers", "unsanitized: is not repeated on the sanitizer build")
-
-
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not gpu_is_present():
         pytest.skip("no GPU")
