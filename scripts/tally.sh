@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Sourced by the test runners: runs cmocka programs and pytest, and counts their cases.
+
+passed=0 failed=0 skipped=0
+logs=$(mktemp -d)
+trap 'rm -rf "$logs"' EXIT
+
+# tally LABEL EXIT_STATUS PASSED FAILED SKIPPED
+tally() {
+    local label=$1 status=$2 pass=$3 fail=$4 skip=$5 note=""
+    # A crash, a time-out, a leak or a run of no cases fails, even though no case did.
+    if ((fail == 0 && (status != 0 || pass + skip == 0))); then
+        fail=1 note=" (exit status $status)"
+    fi
+    printf '%-44s %5d ok %3d failed %4d skipped%s\n' "$label" "$pass" "$fail" "$skip" "$note"
+    passed=$((passed + pass)) failed=$((failed + fail)) skipped=$((skipped + skip))
+    ((fail == 0))
+}
+
+# run_program SECONDS PROGRAM [WRAPPER...] leaves the output and the exit status for tally_program.
+run_program() {
+    local seconds=$1 program=$2 log=$logs/${2##*/} status=0
+    shift 2
+    CMOCKA_MESSAGE_OUTPUT=SUBUNIT timeout --kill-after=10 "$seconds" "$@" "$program" \
+        </dev/null &>"$log" || status=$?
+    echo "$status" >"$log.status"
+}
+
+tally_program() {
+    local log=$logs/${1##*/}
+    tally "$1" "$(<"$log.status")" "$(grep -ac '^success: ' "$log")" \
+        "$(grep -acE '^(failure|error): ' "$log")" "$(grep -ac '^skip: ' "$log")" ||
+        grep -av '^success: ' "$log" | tail -n 200
+}
+
+junit_count() {
+    grep -so "<testsuite [^>]*" "$logs/junit.xml" | grep -oP " $1=\"\K\d+" || echo 0
+}
+
+# run_pytest SECONDS BUILD_DIR [PYTEST_ARGUMENT...]
+run_pytest() {
+    local seconds=$1 build=$2 status=0 fail skip
+    shift 2
+    rm -f "$logs/junit.xml"
+    TCMM_BUILD_DIR=$build timeout --foreground --kill-after=10 "$seconds" python3 -m pytest -q \
+        --continue-on-collection-errors --junit-xml="$logs/junit.xml" "$@" || status=$?
+    fail=$(($(junit_count failures) + $(junit_count errors))) skip=$(junit_count skipped)
+    tally "pytest on $build" "$status" $(($(junit_count tests) - fail - skip)) "$fail" "$skip"
+}
+
+finish() {
+    echo "$passed passed, $failed failed, $skipped skipped"
+    exit $((failed > 0))
+}
