@@ -5,7 +5,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET GLOBAL jansson)
 
 # What the subcommands share; tests link it too.
-file(GLOB shared_sources CONFIGURE_DEPENDS *.c files/*.c)
+file(GLOB shared_sources CONFIGURE_DEPENDS *.c check/*.c files/*.c)
 list(FILTER shared_sources EXCLUDE REGEX "/main\\.c$")
 add_library(tcmm_cli_shared STATIC ${shared_sources})
 set_target_properties(tcmm_cli_shared PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

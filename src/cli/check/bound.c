@@ -1,0 +1,122 @@
+#include "cli/check/bound.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "cli/elements.h"
+
+/* Tensor Cores truncate, so that each addition may lose a whole unit in the last place. */
+static const double FP32_UNIT = 0x1p-23, FP8_SUM_UNIT = 0x1p-13;
+static const double ACTIVATION_SLOPE = 1.13; /* GELU's steepest */
+enum { STEPS_PER_PROMOTION = 4, ROUNDINGS_BESIDE_SUM = 8 };
+
+typedef struct {
+    double unit;     /* half the relative spacing */
+    double smallest; /* subnormal */
+    double largest;
+    bool saturates;
+} number_format;
+
+static const number_format formats[] = {[TCMM_F16] = {0x1p-11, 0x1p-24, 65504, false},
+                                        [TCMM_BF16] = {0x1p-8, 0x1p-133, 0x1.fep127, false},
+                                        [TCMM_F32] = {0x1p-24, 0x1p-149, FLT_MAX, false},
+                                        [TCMM_E4M3] = {0x1p-4, 0x1p-9, 448, true},
+                                        [TCMM_E5M2] = {0x1p-3, 0x1p-16, 57344, true}};
+
+typedef struct {
+    double value, error;
+} estimate;
+
+/* Within a step, the products and the running sum are each cut to 14 bits of the largest. */
+static double fp8_error(const tcmm_op *op, const exact_sum *sum) {
+    double unpromoted = ceil((double)op->a.cols / STEP) * sum->largest_partial;
+    double promoted = STEPS_PER_PROMOTION * sum->step_magnitude + sum->magnitude;
+    double running = op->flags & TCMM_FAST_ACCUMULATE ? unpromoted : fmin(promoted, unpromoted);
+    return FP8_SUM_UNIT * (fmin((double)op->a.cols, STEP) + 1) * running;
+}
+
+/* The textbook bound, k units of sum |a||b|, passes any result once k is large. This one charges
+ * each addition a unit of the largest partial sum, and lets other orders of summation, whose
+ * partial sums are unknown, add errors like a random walk. */
+static double sum_error(const tcmm_op *op, const exact_sum *sum) {
+    double k = (double)op->a.cols;
+    double error =
+        FP32_UNIT * (k * sum->largest_partial + (sqrt(k) + ROUNDINGS_BESIDE_SUM) * sum->magnitude) +
+        k * FLT_MIN;
+    switch (op->a.dtype) {
+    case TCMM_TF32: return error + (0x1p-10 + 0x1p-22) * sum->magnitude;
+    case TCMM_F32FAST: return error + 0x1p-20 * sum->magnitude;
+    case TCMM_E4M3:
+    case TCMM_E5M2: return error + fp8_error(op, sum);
+    default: return error;
+    }
+}
+
+static uint32_t wrapped(double whole) {
+    return (uint32_t)(int64_t)whole;
+}
+
+static double activate(tcmm_activation activation, double x) {
+    switch (activation) {
+    case TCMM_RELU: return x < 0 ? 0 : x;
+    case TCMM_GELU_TANH: return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+    case TCMM_GELU_ERF: return x / 2 * erfc(-x * M_SQRT1_2);
+    case TCMM_SILU: return x / (1 + exp(-x));
+    default: return x;
+    }
+}
+
+static estimate whole_result(const tcmm_op *op, const exact_sum *sum, double c, double bias) {
+    uint32_t x =
+        wrapped(op->alpha) * wrapped(sum->sum) + wrapped(op->beta) * wrapped(c) + wrapped(bias);
+    return (estimate){activate(op->activation, (int32_t)x), 0};
+}
+
+static estimate real_result(const tcmm_op *op, const exact_sum *sum, double scale, double c,
+                            double bias) {
+    estimate dot = op->a.dtype == TCMM_S8 ? (estimate){(int32_t)wrapped(sum->sum), 0}
+                                          : (estimate){sum->sum, sum_error(op, sum)};
+    double factor = op->a.cols ? (float)op->alpha * scale : 0;
+    double product = factor * dot.value, addend = (float)op->beta * c;
+    double x = product + addend + bias;
+    double error =
+        fabs(factor) * dot.error + FLT_MIN +
+        ROUNDINGS_BESIDE_SUM / 2.0 * FP32_UNIT * (fabs(product) + fabs(addend) + fabs(bias));
+    if (op->activation > TCMM_RELU)
+        error = ACTIVATION_SLOPE * error + ROUNDINGS_BESIDE_SUM * FP32_UNIT * fabs(x);
+    return (estimate){activate(op->activation, x), isfinite(error) ? error : 0};
+}
+
+/* Widens the estimate to cover the rounding to d's type. `got` settles a result so close to
+ * overflow that both outcomes are right. */
+static estimate rounded(estimate exact, const number_format *format, double got) {
+    double size = fabs(exact.value), reach = size + exact.error;
+    if (format->saturates && size > format->largest)
+        exact.value = copysign(format->largest, exact.value);
+    else if (isinf(got) && reach * (1 - format->unit / 2) >= format->largest)
+        exact.value = copysign(INFINITY, exact.value);
+    if (isfinite(exact.value))
+        exact.error += format->unit * (fabs(exact.value) + exact.error) + format->smallest / 2;
+    return exact;
+}
+
+static double share_of_bound(double got, estimate expected) {
+    if (got == expected.value || (isnan(got) && isnan(expected.value)))
+        return 0;
+    double share = fabs(got - expected.value) / expected.error;
+    return isnan(share) ? INFINITY : share;
+}
+
+cli_checked_element judge_element(const tcmm_op *op, const exact_sum *sum, int64_t item,
+                                  int64_t row, int64_t col) {
+    double got = cli_read_element(&op->d, item, row, col, 0);
+    double c = cli_read_element(&op->c, item, row, col, 0);
+    double bias = cli_read_element(&op->bias, item, row, col, 0);
+    double scale = cli_read_element(&op->scale_a, item, row, col, 1) *
+                   cli_read_element(&op->scale_b, item, row, col, 1);
+    estimate expected = op->d.dtype == TCMM_S32 ? whole_result(op, sum, c, bias)
+                                                : rounded(real_result(op, sum, scale, c, bias),
+                                                          &formats[op->d.dtype], got);
+    return (cli_checked_element){
+        item, row, col, got, expected.value, expected.error, share_of_bound(got, expected)};
+}

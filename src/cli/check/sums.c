@@ -1,0 +1,81 @@
+#include "cli/check/sums.h"
+
+#include <math.h>
+
+#include "cli/elements.h"
+#include "core/checked.h"
+#include "core/vectorise.h"
+
+enum { LANES = 16, STEPS_PER_READ = 4, READ_DEPTH = STEP * STEPS_PER_READ };
+
+typedef struct {
+    double sum[TILE_COLS], magnitude[TILE_COLS], step_magnitude[TILE_COLS];
+    double highest[TILE_COLS], lowest[TILE_COLS]; /* of the running sum, between steps */
+    double largest_step[TILE_COLS];               /* of a step's magnitude */
+} running_row;
+
+typedef struct {
+    double left[TILE_ROWS][READ_DEPTH], right[READ_DEPTH][TILE_COLS];
+    running_row rows[TILE_ROWS];
+} tile_state;
+
+TCMM_INLINE double larger(double x, double y) {
+    return x > y ? x : y;
+}
+
+TCMM_INLINE void add_step(tile_state *tile, int64_t i, int64_t col, int64_t first, int64_t end) {
+    double sum[LANES] = {0}, magnitude[LANES] = {0};
+    for (int64_t l = first; l < end; l++)
+#pragma GCC unroll 4 /* unrolled in full, this loop is not vectorised */
+        for (int j = 0; j < LANES; j++) {
+            double product = tile->left[i][l] * tile->right[l][col + j];
+            sum[j] += product;
+            magnitude[j] += fabs(product);
+        }
+    running_row *row = &tile->rows[i];
+    for (int64_t j = 0; j < LANES; j++) {
+        row->sum[col + j] += sum[j];
+        row->magnitude[col + j] += magnitude[j];
+        row->step_magnitude[col + j] += fabs(sum[j]);
+        row->highest[col + j] = larger(row->highest[col + j], row->sum[col + j]);
+        row->lowest[col + j] = -larger(-row->lowest[col + j], -row->sum[col + j]);
+        row->largest_step[col + j] = larger(row->largest_step[col + j], magnitude[j]);
+    }
+}
+
+TCMM_INLINE void add_steps(tile_state *tile, const tile_place *place, int64_t depth) {
+    for (int64_t first = 0; first < depth; first += STEP)
+        for (int64_t i = 0; i < place->row_count; i++)
+            for (int64_t col = 0; col < place->col_count; col += LANES)
+                add_step(tile, i, col, first, tcmm_min(first + STEP, depth));
+}
+
+TCMM_WIDE static void add_steps_wide(tile_state *tile, const tile_place *place, int64_t depth) {
+    add_steps(tile, place, depth);
+}
+
+static exact_sum finish(const running_row *row, int64_t j) {
+    double range = row->highest[j] - row->lowest[j] + 2 * row->largest_step[j];
+    return (exact_sum){row->sum[j], row->magnitude[j], row->step_magnitude[j],
+                       fmin(range, row->magnitude[j])};
+}
+
+void sum_tile(const tcmm_matrix *left, const tcmm_matrix *right, const tile_place *place,
+              exact_sum sums[TILE_ROWS][TILE_COLS]) {
+    tile_state tile = {0};
+    for (int64_t l = 0; l < left->cols; l += READ_DEPTH) {
+        int64_t depth = tcmm_min(READ_DEPTH, left->cols - l);
+        for (int64_t i = 0; i < place->row_count; i++)
+            cli_read_block(left, (cli_block){place->item, place->rows[i], l, 1, depth},
+                           tile.left[i], READ_DEPTH);
+        cli_read_block(right, (cli_block){place->item, l, place->col, depth, place->col_count},
+                       tile.right[0], TILE_COLS);
+        if (tcmm_has_wide_vectors())
+            add_steps_wide(&tile, place, depth);
+        else
+            add_steps(&tile, place, depth);
+    }
+    for (int64_t i = 0; i < place->row_count; i++)
+        for (int64_t j = 0; j < place->col_count; j++)
+            sums[i][j] = finish(&tile.rows[i], j);
+}

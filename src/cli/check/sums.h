@@ -1,0 +1,27 @@
+/* Dot products in FP64, with the magnitudes that bound a back end's rounding errors. */
+#ifndef TCMM_CLI_CHECK_SUMS_H
+#define TCMM_CLI_CHECK_SUMS_H
+
+#include "tcmm.h"
+
+/* A step is the K of the longest Tensor Core instruction. */
+enum { TILE_ROWS = 16, TILE_COLS = 64, STEP = 32 };
+
+typedef struct {
+    double sum;
+    double magnitude;       /* the sum of |a||b| */
+    double step_magnitude;  /* the sum of |each step's sum| */
+    double largest_partial; /* no sum over a range of k is larger than this */
+} exact_sum;
+
+typedef struct {
+    int64_t item;
+    int64_t rows[TILE_ROWS]; /* any rows of the left matrix */
+    int64_t row_count;
+    int64_t col, col_count; /* adjacent columns of the right matrix */
+} tile_place;
+
+void sum_tile(const tcmm_matrix *left, const tcmm_matrix *right, const tile_place *place,
+              exact_sum sums[TILE_ROWS][TILE_COLS]);
+
+#endif
