@@ -1,0 +1,18 @@
+/* The argument of the mma kernels. Valid as C and as CUDA. */
+#ifndef TCMM_KERNELS_MMA_PARAMS_H
+#define TCMM_KERNELS_MMA_PARAMS_H
+
+#include "kernels/tile_order.h"
+
+typedef struct {
+    tcmm_product product;
+    tcmm_tile_order order;
+    tcmm_partials partials;
+    uint32_t jobs;   /* whole tiles, then each range of k of the split ones */
+    uint32_t panels; /* along k */
+    bool direct;     /* both operands come through fetch.cuh */
+    /* Otherwise both are aligned, and each has adjacent either k or, if it is transposed, rows. */
+    bool transposed_a, transposed_b;
+} tcmm_mma_params;
+
+#endif

@@ -1,0 +1,226 @@
+/* The mma engine's side of a plan: which rows run where, what they cost, and their launches. */
+#include <string.h>
+
+#include "core/checked.h"
+#include "kernels/mma/params.h"
+#include "plan/engine.h"
+
+enum { CHUNK_BYTES = 16, WARP_THREADS = 32, REGISTERS_PER_SM = 65536 };
+
+_Static_assert(sizeof(tcmm_mma_params) <= TCMM_MAX_PARAMS_BYTES, "the params fit in a launch");
+
+typedef struct {
+    const char *name;
+    int macs;
+} instruction;
+
+static instruction instruction_of(const tcmm_variant *variant) {
+    const bool turing = variant->target == TCMM_TARGET_SM75;
+    switch (variant->input) {
+    case TCMM_INPUT_BF16: return (instruction){"HMMA.16816.F32.BF16", 16 * 8 * 16};
+    case TCMM_INPUT_TF32: return (instruction){"HMMA.1688.F32.TF32", 16 * 8 * 8};
+    case TCMM_INPUT_S8:
+        return turing ? (instruction){"IMMA.8816.S8.S8", 8 * 8 * 16}
+                      : (instruction){"IMMA.16832.S8.S8", 16 * 8 * 32};
+    default:
+        return turing ? (instruction){"HMMA.1688.F32", 16 * 8 * 8}
+                      : (instruction){"HMMA.16816.F32", 16 * 8 * 16};
+    }
+}
+
+const char *tcmm_mma_instruction(const tcmm_variant *variant) {
+    return instruction_of(variant).name;
+}
+
+static int input_bytes(const tcmm_variant *variant) {
+    if (variant->input == TCMM_INPUT_TF32)
+        return 4;
+    return variant->input == TCMM_INPUT_F16 || variant->input == TCMM_INPUT_BF16 ? 2 : 1;
+}
+
+static int stage_bytes(const tcmm_variant *variant) {
+    return (variant->tile_m + variant->tile_n) * TCMM_PANEL_BYTES;
+}
+
+static int panel_macs(const tcmm_variant *variant) {
+    return variant->tile_m * variant->tile_n * (TCMM_PANEL_BYTES / input_bytes(variant));
+}
+
+bool tcmm_mma_fits(const tcmm_variant *variant, const tcmm_facts *facts) {
+    return facts->compute_capability >= (variant->target == TCMM_TARGET_SM75 ? 75 : 80) &&
+           stage_bytes(variant) * variant->depth <= facts->shared_bytes;
+}
+
+/* ---- Operands ---- */
+
+typedef enum { LINES_UNALIGNED, LINES_ALONG_K, LINES_ALONG_ROWS } line_layout;
+
+static line_layout layout_of(const tcmm_variant *variant, const tcmm_view *operand, int64_t rows,
+                             int64_t k) {
+    const int bytes = input_bytes(variant);
+    const int chunk = CHUNK_BYTES / bytes;
+    if ((uintptr_t)operand->data % CHUNK_BYTES != 0 || operand->batch_stride % chunk != 0)
+        return LINES_UNALIGNED;
+    if ((operand->col_stride == 1 || k <= 1) && operand->row_stride % chunk == 0)
+        return LINES_ALONG_K;
+    /* The kernel reads whole chunks of all lines but the last, so that one must lie highest. */
+    if (bytes == 2 && (operand->row_stride == 1 || rows == 1) && operand->col_stride % chunk == 0 &&
+        operand->col_stride > 0)
+        return LINES_ALONG_ROWS;
+    return LINES_UNALIGNED;
+}
+
+bool tcmm_mma_aligned(const tcmm_variant *variant, const tcmm_view *operand, int64_t rows,
+                      int64_t k) {
+    return layout_of(variant, operand, rows, k) != LINES_UNALIGNED;
+}
+
+static bool is_direct(const tcmm_plan *plan) {
+    return plan->feed_a == TCMM_FEED_DIRECT || plan->feed_b == TCMM_FEED_DIRECT;
+}
+
+static int64_t panels_of(const tcmm_variant *variant, const tcmm_work *work) {
+    return tcmm_ceil_div(work->product.k, TCMM_PANEL_BYTES / input_bytes(variant));
+}
+
+static int64_t split_jobs_of(const tcmm_work *work) {
+    return (int64_t)(work->order.tiles - work->partials.first_tile) * work->partials.splits;
+}
+
+/* ---- Cost ---- */
+
+/* Clocks of one SM. */
+static const double load_latency = 700;
+static const double l2_bytes_per_clock = 32;
+static const double fetch_bytes_per_clock = 16;
+static const double launch_us = 2.5;
+
+static double larger(double a, double b) {
+    return a > b ? a : b;
+}
+
+/* The f16 multiply-adds with FP32 sums that mma.sync sustains in one clock of one SM. */
+static double f16_macs_per_clock(const tcmm_facts *facts) {
+    const int capability = facts->compute_capability;
+    if (capability == 90 || capability / 10 == 10)
+        return 0.55 * 2048; /* the rest of these GPUs' peak needs later instructions */
+    if (capability == 80)
+        return 0.85 * 1024;
+    return 0.85 * (capability == 75 ? 512 : 256);
+}
+
+static double macs_per_clock(const tcmm_variant *variant, const tcmm_facts *facts) {
+    double rate = f16_macs_per_clock(facts);
+    if (variant->input == TCMM_INPUT_S8)
+        rate *= 2;
+    /* These two spend instructions on each fragment: rounding it, or widening it. */
+    if (variant->input == TCMM_INPUT_TF32)
+        rate *= 0.5 * 0.8;
+    if (variant->input == TCMM_INPUT_FP8)
+        rate *= 0.6;
+    /* A small part of a tile for each warp means more loads from shared memory for the same work.
+     */
+    if (variant->tile_m * variant->tile_n / variant->groups < 64 * 32)
+        rate *= 0.7;
+    if (variant->target == TCMM_TARGET_SM75)
+        rate *= facts->compute_capability == 75 ? 0.8 : 0.5;
+    return rate;
+}
+
+/* How many blocks share an SM. A thread needs about 100 registers beside its sums. */
+static int64_t resident_blocks(const tcmm_variant *variant, const tcmm_facts *facts) {
+    const int registers = variant->tile_m * variant->tile_n + 100 * variant->groups * WARP_THREADS;
+    const int by_registers = REGISTERS_PER_SM / registers;
+    const int by_shared = facts->shared_bytes / (stage_bytes(variant) * variant->depth);
+    return tcmm_max(1, tcmm_min(by_registers, by_shared));
+}
+
+/* The clocks that `blocks` blocks on one SM take for `panels` panels each, and their output. */
+static double wave_clocks(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts,
+                          int64_t blocks, int64_t panels) {
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    const tcmm_product *product = &work->product;
+    const double rows = (double)tcmm_min(product->m, variant->tile_m);
+    const double cols = (double)tcmm_min(product->n, variant->tile_n);
+    const double multiplying =
+        (double)blocks * panel_macs(variant) / macs_per_clock(variant, facts);
+    const double loading = (double)blocks * (rows + cols) * TCMM_PANEL_BYTES / l2_bytes_per_clock;
+    const double aligned =
+        larger(larger(multiplying, loading), load_latency / (variant->depth - 1));
+    /* Each thread's direct loads come 64 bytes at a time, one lot after another. */
+    const double lots = stage_bytes(variant) / (64.0 * variant->groups * WARP_THREADS);
+    const double fetching = (double)blocks * stage_bytes(variant) / fetch_bytes_per_clock;
+    const double direct = larger(multiplying + fetching, 2 * lots * load_latency);
+    const int64_t direct_panels =
+        is_direct(plan) ? panels : product->k * input_bytes(variant) % TCMM_PANEL_BYTES != 0;
+    const tcmm_epilogue *out = &product->out;
+    const bool plain = !out->c.data && !out->bias.data && !out->row_scale.data &&
+                       !out->col_scale.data && out->activation == TCMM_NO_ACTIVATION;
+    const double output = (double)blocks * rows * cols * (plain ? 0.15 : 1.0);
+    return load_latency + (double)(panels - direct_panels) * aligned +
+           (double)direct_panels * direct + output;
+}
+
+static double jobs_clocks(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts,
+                          int64_t jobs, int64_t panels) {
+    const int64_t resident =
+        plan->sms < facts->sms ? 1 : resident_blocks(&tcmm_variants[plan->variant], facts);
+    const int64_t on_busiest_sm = tcmm_ceil_div(jobs, plan->sms);
+    const int64_t waves = on_busiest_sm / resident;
+    const int64_t rest = on_busiest_sm % resident;
+    return (double)waves * wave_clocks(plan, work, facts, resident, panels) +
+           (rest ? wave_clocks(plan, work, facts, rest, panels) : 0);
+}
+
+static double memory_us(const tcmm_variant *variant, const tcmm_product *product,
+                        const tcmm_facts *facts) {
+    const double batch = (double)product->batch;
+    const double rows = (double)product->m * (product->a.batch_stride ? batch : 1) +
+                        (double)product->n * (product->b.batch_stride ? batch : 1);
+    const double bytes = rows * (double)product->k * input_bytes(variant) +
+                         batch * (double)product->m * (double)product->n *
+                             (double)tcmm_dtype_bytes((tcmm_dtype)product->out.d.dtype);
+    return bytes / (0.8 * 1e3 * facts->memory_gbps);
+}
+
+double tcmm_mma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts) {
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    const int64_t panels = panels_of(variant, work);
+    const double clocks = jobs_clocks(plan, work, facts, work->partials.first_tile, panels) +
+                          jobs_clocks(plan, work, facts, split_jobs_of(work),
+                                      tcmm_ceil_div(panels, work->partials.splits));
+    /* Under Tensor Core load a GPU stays below its highest clock. */
+    return launch_us +
+           larger(clocks / (0.9 * facts->clock_mhz), memory_us(variant, &work->product, facts));
+}
+
+/* ---- The launch ---- */
+
+void tcmm_mma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts,
+                     tcmm_launch *launch) {
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    const tcmm_product *product = &work->product;
+    const line_layout a = layout_of(variant, &product->a, product->m, product->k);
+    const line_layout b = layout_of(variant, &product->b, product->n, product->k);
+    const tcmm_mma_params params = {
+        .product = *product,
+        .order = work->order,
+        .partials = work->partials,
+        .jobs = (uint32_t)(work->partials.first_tile + split_jobs_of(work)),
+        .panels = (uint32_t)panels_of(variant, work),
+        .direct = is_direct(plan) || a == LINES_UNALIGNED || b == LINES_UNALIGNED,
+        .transposed_a = a == LINES_ALONG_ROWS,
+        .transposed_b = b == LINES_ALONG_ROWS,
+    };
+    const bool limited = plan->sms < facts->sms && params.jobs > (uint32_t)plan->sms;
+    *launch = (tcmm_launch){
+        .variant = plan->variant,
+        .blocks = limited ? (uint32_t)plan->sms : params.jobs,
+        .threads = (uint32_t)variant->groups * WARP_THREADS,
+        .cluster = 1,
+        .shared_bytes = (uint32_t)(stage_bytes(variant) * variant->depth),
+        .instruction_count = (int64_t)work->order.tiles * params.panels *
+                             (panel_macs(variant) / instruction_of(variant).macs),
+    };
+    memcpy(launch->params, &params, sizeof params);
+}
