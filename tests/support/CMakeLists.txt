@@ -1,0 +1,5 @@
+# Uses only tcmm.h. A program links it first, then tcmm or tcmm_static.
+add_library(tcmm_test_support STATIC
+    case.c case_data.c case_random.c case_text.c numbers.c oracle.c oracle_epilogue.c oracle_sums.c
+    parallel.c)
+target_link_libraries(tcmm_test_support PUBLIC m pthread)

@@ -1,0 +1,124 @@
+/* Describes a call, runs it on any device and checks the result.
+ *
+ *     test_case call = case_plain(TCMM_BF16, TCMM_F32, 129, 65, 200);
+ *     call.b.col_major = true;
+ *     call.d.offset = 1;
+ *     assert_true(case_check(device, &call, NULL));
+ *
+ * Functions that return false have printed one line on stderr: the case, the plan and the fault.
+ * Padding, guard bands, and operands that must not be read (c if beta is 0, a and b if alpha is 0)
+ * hold bytes of 0xff, which are NaN. An input's buffer ends with its last element. */
+#ifndef TCMM_SUPPORT_CASE_H
+#define TCMM_SUPPORT_CASE_H
+
+#include "support/numbers.h"
+#include "support/oracle.h"
+#include "support/random.h"
+
+/* With only a dtype, a packed row-major matrix on a 256-byte boundary. Counts are of elements. */
+typedef struct {
+    tcmm_dtype dtype; /* TCMM_NO_TYPE leaves the operand out */
+    bool col_major;
+    int64_t offset;        /* from the boundary to the lowest element */
+    int64_t gap;           /* between neighbours in a line (a row, if row-major) */
+    int64_t padding;       /* after each line */
+    int64_t batch_padding; /* after each item */
+    bool interleaved;      /* the items take turns line by line, as attention heads do */
+    bool flip_rows, flip_cols, flip_batch; /* negative strides */
+    /* Broadcasts, for inputs: one item for the batch, one row for all rows, one column for all.
+     * scale_a always has one column, and scale_b one row. */
+    bool one_item, one_row, one_col;
+} case_operand;
+
+/* An element's value depends on the seed, the operand and its indices, never on the layout, m or n.
+ */
+typedef enum {
+    CASE_INTEGERS, /* -3 to 3, and scales that are powers of two: sums must be exact */
+    CASE_NORMAL,   /* for s8, as for every kind below, the whole range */
+    CASE_ONES,
+    CASE_POSITIVE,  /* uniform in [0, 1) */
+    CASE_SPARSE,    /* mostly zeros, of both signs */
+    CASE_SUBNORMAL, /* a is around its type's least normal number */
+    CASE_TINY,      /* products are around FP32's subnormals, or as small as the type allows */
+    CASE_HUGE,      /* sums are around FP32's largest number, or as large as the type allows */
+    CASE_WIDE,      /* exponents from -50 to 50, or all that the type has */
+    CASE_SPECIAL,   /* normal, with a few infinities and NaNs */
+    CASE_DATA_KINDS
+} case_data;
+
+typedef struct {
+    int64_t m, n, k, batch;
+    case_operand a, b, d, c, bias, scale_a, scale_b;
+    double alpha, beta;
+    bool device_alpha, device_beta; /* pass it by pointer */
+    tcmm_activation activation;
+    uint32_t flags;
+    case_data data;
+    uint64_t seed;
+} test_case;
+
+/* d = a x b, all row-major, of CASE_INTEGERS. */
+test_case case_plain(tcmm_dtype in, tcmm_dtype out, int64_t m, int64_t n, int64_t k);
+
+/* Any valid call with sizes from 0 to `max_size`, of CASE_INTEGERS, CASE_NORMAL or CASE_POSITIVE.
+ * `in` may be TCMM_NO_TYPE, for any. It never sets TCMM_REPRODUCIBLE. */
+test_case case_random(test_rng *rng, tcmm_dtype in, int64_t max_size);
+
+typedef struct {
+    char text[768];
+} case_text;
+
+case_text case_describe(const test_case *call);
+const char *case_data_name(case_data data);
+
+/* Opens, executes, verifies and closes. `options` may be NULL. */
+bool case_check(tcmm_device *device, const test_case *call, const tcmm_options *options);
+
+/* ---- The same in steps ---- */
+
+typedef struct {
+    unsigned char *host;
+    void *device;
+    size_t bytes;
+} case_buffer;
+
+enum { CASE_A, CASE_B, CASE_D, CASE_C, CASE_BIAS, CASE_SCALE_A, CASE_SCALE_B, CASE_SCALARS };
+
+typedef struct {
+    test_case call;
+    tcmm_device *device;
+    tcmm_op op;         /* in the device's memory: for tcmm_gemm and tcmm_query */
+    tcmm_op host;       /* in host memory, as before the call: for test_get and test_set */
+    tcmm_matrix result; /* in host memory: d, as last downloaded */
+    case_buffer buffers[CASE_SCALARS + 1];
+    unsigned char *downloaded; /* all of d's buffer */
+    char plan[128];            /* the last one that case_execute ran */
+} case_run;
+
+/* Builds the operands and uploads them. Call case_close whether or not it succeeds. */
+bool case_open(case_run *run, tcmm_device *device, const test_case *call);
+void case_close(case_run *run);
+
+/* Uploads every operand again, after test_set has changed some. */
+bool case_upload(case_run *run);
+
+/* Restores d, calls tcmm_gemm, waits for its stream and downloads. */
+bool case_execute(case_run *run, const tcmm_options *options);
+
+/* Fetches `result` after a call of one's own has finished, and checks the guard bands and padding.
+ */
+bool case_download(case_run *run);
+
+/* Checks `result` with the oracle. */
+bool case_verify(const case_run *run);
+
+/* A hash of the bits of `result`, whatever its layout. */
+uint64_t case_hash(const case_run *run);
+
+/* Prints the case's line with this fault, and returns false. */
+bool case_fail(const case_run *run, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Fills the operand with this index (CASE_A, ...) in host memory, as case_open does. */
+void case_fill(const test_case *call, int operand, const tcmm_matrix *matrix);
+
+#endif

@@ -1,0 +1,73 @@
+/* A case in one line, with the names of its fields. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "support/case.h"
+
+__attribute__((format(printf, 2, 3))) static void append(case_text *line, const char *format, ...) {
+    const size_t used = strlen(line->text);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line->text + used, sizeof line->text - used, format, arguments);
+    va_end(arguments);
+}
+
+static void append_count(case_text *line, const char *name, int64_t count) {
+    if (count)
+        append(line, " %s=%" PRId64, name, count);
+}
+
+static void append_flag(case_text *line, const char *name, bool set) {
+    if (set)
+        append(line, " %s", name);
+}
+
+static void append_operand(case_text *line, const char *name, const case_operand *layout) {
+    if (!layout->dtype)
+        return;
+    append(line, " %s(%s %s", name, test_format_of(layout->dtype)->name,
+           layout->col_major ? "col" : "row");
+    append_count(line, "offset", layout->offset);
+    append_count(line, "gap", layout->gap);
+    append_count(line, "padding", layout->padding);
+    append_count(line, "batch_padding", layout->batch_padding);
+    append_flag(line, "interleaved", layout->interleaved);
+    append_flag(line, "flip_rows", layout->flip_rows);
+    append_flag(line, "flip_cols", layout->flip_cols);
+    append_flag(line, "flip_batch", layout->flip_batch);
+    append_flag(line, "one_item", layout->one_item);
+    append_flag(line, "one_row", layout->one_row);
+    append_flag(line, "one_col", layout->one_col);
+    append(line, ")");
+}
+
+const char *case_data_name(case_data data) {
+    static const char *const names[CASE_DATA_KINDS] = {"integers", "normal",    "ones", "positive",
+                                                       "sparse",   "subnormal", "tiny", "huge",
+                                                       "wide",     "special"};
+    return names[data];
+}
+
+case_text case_describe(const test_case *call) {
+    static const char *const activations[] = {"", "relu", "gelu_tanh", "gelu_erf", "silu"};
+    case_text line = {""};
+    append(&line, "%" PRId64 "x%" PRId64 "x%" PRId64 " batch=%" PRId64, call->m, call->n, call->k,
+           call->batch);
+    append_operand(&line, "a", &call->a);
+    append_operand(&line, "b", &call->b);
+    append_operand(&line, "d", &call->d);
+    append_operand(&line, "c", &call->c);
+    append_operand(&line, "bias", &call->bias);
+    append_operand(&line, "scale_a", &call->scale_a);
+    append_operand(&line, "scale_b", &call->scale_b);
+    append(&line, " alpha=%.9g beta=%.9g", call->alpha, call->beta);
+    append_flag(&line, "device_alpha", call->device_alpha);
+    append_flag(&line, "device_beta", call->device_beta);
+    append_flag(&line, activations[call->activation], call->activation != TCMM_NO_ACTIVATION);
+    append_flag(&line, "fast_accumulate", call->flags & TCMM_FAST_ACCUMULATE);
+    append_flag(&line, "reproducible", call->flags & TCMM_REPRODUCIBLE);
+    append(&line, " %s seed=%" PRIu64, case_data_name(call->data), call->seed);
+    return line;
+}

@@ -1,0 +1,30 @@
+/* Checks a result against plain FP64 loops, which share no code with any back end.
+ *
+ * Each element must be the rounding of some value within its own error bound. The bound is zero
+ * for s32, and for whole-numbered inputs whose partial sums fit the accumulator. NaN passes only
+ * where the exact result is NaN, or where FP32 may overflow on the way. */
+#ifndef TCMM_SUPPORT_ORACLE_H
+#define TCMM_SUPPORT_ORACLE_H
+
+#include <stdbool.h>
+
+#include "tcmm.h"
+
+typedef enum {
+    ORACLE_BY_SIZE, /* in full up to 2^29 multiplications, then sampled */
+    ORACLE_FULL,
+    /* The edges, random strips, and any strip that holds a value that is not finite or, if there is
+     * no activation, whose random projection is off. */
+    ORACLE_SAMPLED
+} oracle_mode;
+
+typedef struct {
+    int64_t checked, wrong; /* elements */
+    char text[384];         /* if any is wrong: how many, where they lie, and the first of them */
+} oracle_report;
+
+/* All of `op` is in host memory, as it was before the call; `result` is d after it. */
+bool oracle_check(const tcmm_op *op, const tcmm_matrix *result, oracle_mode mode,
+                  oracle_report *report);
+
+#endif
