@@ -29,8 +29,14 @@ run_program() {
 tally_program() {
     local log=$logs/${1##*/}
     tally "$1" "$(<"$log.status")" "$(grep -ac '^success: ' "$log")" \
-        "$(grep -acE '^(failure|error): ' "$log")" "$(grep -ac '^skip: ' "$log")" ||
-        grep -av '^success: ' "$log" | tail -n 200
+        "$(grep -acE '^(failure|error): ' "$log")" "$(grep -ac '^skip: ' "$log")" && return
+    grep -av '^success: ' "$log" | tail -n 200
+    return 1
+}
+
+# What a program printed beside its verdicts, such as the errors that it measured.
+show_remarks() {
+    grep -avE '^(test|success|skip): ' "$logs/${1##*/}" | tail -n 20
 }
 
 junit_count() {
