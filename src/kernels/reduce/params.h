@@ -1,0 +1,28 @@
+/* The arguments of the reduce kernel. Valid as C and as CUDA. */
+#ifndef TCMM_KERNELS_REDUCE_PARAMS_H
+#define TCMM_KERNELS_REDUCE_PARAMS_H
+
+#include "kernels/quad.h"
+#include "kernels/tile_order.h"
+
+enum {
+    TCMM_REDUCE_SLOTS_LOG2 = 10, /* the quads that a block's threads hold between them */
+    TCMM_REDUCE_DEPTH = 4        /* the splits that a thread loads at once */
+};
+
+/* A block reduces a patch of a tile: 2^height_log2 rows of 2^width_log2 quads. The fewer those
+ * are, the more teams of threads share the splits. */
+typedef struct {
+    tcmm_epilogue out;
+    tcmm_quad_form form;
+    int64_t m, n;
+    tcmm_tile_order order;
+    tcmm_partials partials;
+    uint32_t tile_m, tile_n;
+    uint32_t height_log2, width_log2;
+    uint32_t patches_across, patches_in_tile, patches;
+    int32_t whole_sums;
+    int32_t downwards; /* d's rows lie closer in memory than its columns */
+} tcmm_reduce_params;
+
+#endif

@@ -1,0 +1,96 @@
+/* Launches of the pack and range kernels. */
+#include <assert.h>
+
+#include "kernels/pack/params.h"
+#include "kernels/split.h"
+#include "plan/simple.h"
+
+static_assert(sizeof(tcmm_pack_params) <= TCMM_MAX_PARAMS_BYTES, "the params must fit");
+static_assert(sizeof(tcmm_range_params) <= TCMM_MAX_PARAMS_BYTES, "the params must fit");
+
+enum {
+    PIECES_IN_PANEL = TCMM_PANEL_BYTES / 16,
+    FEWEST_ROWS_TO_TURN = 8, /* with fewer, a row's elements are close enough to gather */
+    WARP_LOG2 = 5,
+    SECTOR_LOG2 = 3 /* floats in the least that memory delivers */
+};
+
+static bool is_transposed(const tcmm_pack_job *job) {
+    return tcmm_runs_down(&job->from) && job->rows >= FEWEST_ROWS_TO_TURN;
+}
+
+static int pack_variant(tcmm_dtype dtype, bool split) {
+    if (split && dtype == TCMM_F32)
+        return TCMM_ROW_tcmm_split_f32;
+    if (split && dtype == TCMM_F32FAST)
+        return TCMM_ROW_tcmm_split_f32fast;
+    switch (tcmm_type_bytes(dtype)) {
+    case 1: return TCMM_ROW_tcmm_pack_8bit;
+    case 2: return TCMM_ROW_tcmm_pack_16bit;
+    default: return TCMM_ROW_tcmm_pack_32bit;
+    }
+}
+
+static tcmm_pack_task pack_task(const tcmm_pack_job *job, int variant) {
+    const tcmm_variant *row = &tcmm_variants[variant];
+    tcmm_pack_task task = {.job = *job, .transposed = is_transposed(job)};
+    if (task.transposed) {
+        task.down = (uint64_t)tcmm_ceil_div(job->rows, row->tile_m);
+        task.across = (uint64_t)tcmm_ceil_div(job->cols, row->tile_n);
+        task.units = (uint64_t)job->batch * task.down * task.across;
+        return task;
+    }
+    const bool split = row->input == TCMM_INPUT_F32 || row->input == TCMM_INPUT_F32FAST;
+    const int64_t cols = split ? tcmm_round_up(job->cols, TCMM_PLANE_VALUES) : job->cols;
+    const int64_t row_bytes = cols * tcmm_type_bytes((tcmm_dtype)job->from.dtype);
+    task.down = (uint64_t)tcmm_ceil_div(job->rows, TCMM_PACK_LINES);
+    task.across = (uint64_t)tcmm_ceil_div(row_bytes, TCMM_PANEL_BYTES) * PIECES_IN_PANEL;
+    const int64_t threads = job->batch * (int64_t)(task.down * task.across);
+    task.units = (uint64_t)tcmm_ceil_div(threads, tcmm_threads_of(variant));
+    return task;
+}
+
+void tcmm_pack_launch(const tcmm_plan *plan, const tcmm_pack_job *jobs, int count, bool split,
+                      const tcmm_facts *facts, tcmm_launch *launch) {
+    const int variant = pack_variant((tcmm_dtype)jobs[0].from.dtype, split);
+    tcmm_pack_params params = {0};
+    int64_t units = 0;
+    for (int i = 0; i < count; i++) {
+        params.tasks[i] = pack_task(&jobs[i], variant);
+        units += (int64_t)params.tasks[i].units;
+    }
+    tcmm_launch_units(plan, facts, variant, units, &params, sizeof params, launch);
+}
+
+/* Starts with a row for each thread, and shares rows among more threads while that makes loads
+ * adjacent or gives idle SMs something to do. */
+static tcmm_range_task range_task(const tcmm_pack_job *job, int64_t threads, int64_t sms) {
+    const int64_t rows = job->batch * job->rows;
+    const bool transposed = is_transposed(job);
+    int rows_log2 = __builtin_ctzll((uint64_t)threads);
+    for (; rows_log2 > (transposed ? SECTOR_LOG2 : 0); rows_log2--) {
+        const int64_t lanes = threads >> rows_log2;
+        const int64_t blocks = rows >> rows_log2;
+        const bool scattered = !transposed && lanes < tcmm_min(job->cols, 1 << WARP_LOG2);
+        const bool narrows_loads = transposed && rows_log2 <= WARP_LOG2;
+        const bool too_few = narrows_loads ? blocks < sms / 2 : blocks < 2 * sms;
+        if (!scattered && !(too_few && lanes * TCMM_RANGE_LOADS < job->cols))
+            break;
+    }
+    return (tcmm_range_task){.job = *job,
+                             .units = (uint64_t)tcmm_ceil_div(rows, INT64_C(1) << rows_log2),
+                             .rows_log2 = rows_log2,
+                             .transposed = transposed};
+}
+
+void tcmm_range_launch(const tcmm_plan *plan, const tcmm_pack_job *jobs, int count,
+                       const tcmm_facts *facts, tcmm_launch *launch) {
+    const int variant = TCMM_ROW_tcmm_range_f32fast;
+    tcmm_range_params params = {0};
+    int64_t units = 0;
+    for (int i = 0; i < count; i++) {
+        params.tasks[i] = range_task(&jobs[i], tcmm_threads_of(variant), plan->sms);
+        units += (int64_t)params.tasks[i].units;
+    }
+    tcmm_launch_units(plan, facts, variant, units, &params, sizeof params, launch);
+}
