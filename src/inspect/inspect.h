@@ -36,7 +36,9 @@ typedef struct {
     char op[INSPECT_OP_BYTES]; /* as nvdisasm spells it: "HGMMA.64x256x16.F32.BF16" */
     inspect_role role;         /* never INSPECT_FFMA, which has only a total */
     int64_t count;             /* places in the code, not executions */
-    int64_t macs; /* of one instruction; 0 if it has none or they are set at run time */
+    int64_t macs;        /* of one instruction; 0 if it has none or they are set at run time */
+    uint32_t descriptor; /* a UTC*MMA's shape and types, if the code fixes them; else 0 */
+    bool is_scaled;      /* a UTCQMMA with block scales, which its mnemonic does not show */
 } inspect_tally;
 
 typedef struct {
@@ -45,9 +47,10 @@ typedef struct {
     char arch[16]; /* "sm_90a"; "compute_80" for PTX; "" if unknown */
     int sm;        /* 90; 0 if unknown */
     size_t image;  /* which cubin or other image of the report holds it, from 0 */
+    bool is_device_function; /* not a kernel, but matrix work that no kernel here calls */
     /* Why we could not tell, or NULL. If set, the counts are lower bounds: 0 proves nothing. */
     const char *unknown;
-    inspect_tally *tallies; /* functions that it calls included; by role, then most work first */
+    inspect_tally *tallies; /* functions that it calls included; Tensor Core ones first, by work */
     size_t tally_count;
     int64_t totals[INSPECT_ROLES];
 } inspect_kernel;

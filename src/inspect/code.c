@@ -1,0 +1,106 @@
+#include "inspect/code.h"
+
+#include <stdlib.h>
+
+#include "inspect/descriptor.h"
+#include "inspect/instruction.h"
+
+bool code_add(scanner *scan, code_counts *counts, code_count more) {
+    for (code_count *entry = counts->entries; entry < counts->entries + counts->size; entry++) {
+        if (entry->mnemonic.modifiers == more.mnemonic.modifiers &&
+            entry->mnemonic.form == more.mnemonic.form &&
+            entry->mnemonic.role == more.mnemonic.role && entry->descriptor == more.descriptor) {
+            entry->count += more.count;
+            return true;
+        }
+    }
+    if (counts->size == LIMIT_MNEMONICS)
+        return scanner_refuse(scan, "a kernel is past the limit of %d different mnemonics",
+                              LIMIT_MNEMONICS);
+    counts->entries[counts->size++] = more;
+    return true;
+}
+
+/* Rare, and slower: only code with tcgen05 MMAs needs its registers followed. */
+static bool count_tcgen05(scanner *scan, span code, code_counts *counts) {
+    descriptor_tracker tracker;
+    bool ok = descriptor_start(scan, code, &tracker);
+    for (size_t i = 0; ok && i < code.size / sizeof(sass_word); i++) {
+        sass_word word = sass_word_at(code.data, i);
+        uint32_t descriptor = descriptor_step(&tracker, i, word);
+        uint8_t form = scan->decoder.form_of[sass_opcode(word)];
+        if (form && decode_word(form, word).role == INSPECT_TCGEN05)
+            ok = code_add(scan, counts, (code_count){decode_word(form, word), descriptor, 1});
+    }
+    descriptor_end(&tracker);
+    return ok;
+}
+
+bool code_count_all(scanner *scan, span code, code_counts *counts) {
+    if (code.size % sizeof(sass_word))
+        return scanner_damaged(scan, "a function ends in the middle of an instruction");
+    if (!scanner_spend(scan, code.size))
+        return false;
+    bool has_tcgen05 = false;
+    for (size_t i = 0; i < code.size / sizeof(sass_word); i++) {
+        sass_word word = sass_word_at(code.data, i);
+        uint8_t form = scan->decoder.form_of[sass_opcode(word)];
+        if (!form)
+            continue;
+        code_count one = {.mnemonic = decode_word(form, word), .count = 1};
+        if (one.mnemonic.role == INSPECT_TCGEN05)
+            has_tcgen05 = true;
+        else if (!code_add(scan, counts, one))
+            return false;
+    }
+    return !has_tcgen05 || count_tcgen05(scan, code, counts);
+}
+
+/* Two encodings may share a spelling, such as a wgmma with a in registers or in shared memory. */
+static size_t spell_tallies(const code_counts *counts, inspect_tally *tallies) {
+    size_t size = 0;
+    for (const code_count *from = counts->entries; from < counts->entries + counts->size; from++) {
+        if (from->mnemonic.role == INSPECT_FFMA)
+            continue;
+        inspect_tally *next = &tallies[size], *same = tallies;
+        *next = (inspect_tally){.role = from->mnemonic.role,
+                                .descriptor = from->descriptor,
+                                .is_scaled = decode_hides_scales(from->mnemonic)};
+        decode_spell(from->mnemonic, next->op);
+        while (same->role != next->role || same->descriptor != next->descriptor ||
+               same->is_scaled != next->is_scaled || strcmp(same->op, next->op) != 0)
+            same++;
+        same->count += from->count;
+        if (same == next) {
+            next->macs = inspect_describe(next).macs;
+            size++;
+        }
+    }
+    return size;
+}
+
+static int compare_tallies(const void *left, const void *right) {
+    const inspect_tally *a = left, *b = right;
+    if (a->role != b->role && !(inspect_is_tensor(a->role) && inspect_is_tensor(b->role)))
+        return a->role < b->role ? -1 : 1;
+    if (a->count * a->macs != b->count * b->macs)
+        return a->count * a->macs > b->count * b->macs ? -1 : 1;
+    int order = strcmp(a->op, b->op);
+    return order ? order : (a->descriptor > b->descriptor) - (a->descriptor < b->descriptor);
+}
+
+inspect_kernel *code_report(scanner *scan, span name, target arch, const code_counts *counts) {
+    enum { SPELLING_WORK = 512 };
+    if (!scanner_spend(scan, counts->size * SPELLING_WORK))
+        return NULL;
+    inspect_tally tallies[LIMIT_MNEMONICS];
+    size_t size = spell_tallies(counts, tallies);
+    inspect_kernel *kernel = scanner_add_kernel(scan, name, arch, size);
+    if (kernel && size) {
+        qsort(tallies, size, sizeof *tallies, compare_tallies);
+        memcpy(kernel->tallies, tallies, size * sizeof *tallies);
+    }
+    for (size_t i = 0; kernel && i < counts->size; i++)
+        kernel->totals[counts->entries[i].mnemonic.role] += counts->entries[i].count;
+    return kernel;
+}

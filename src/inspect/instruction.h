@@ -1,0 +1,28 @@
+/* What one instruction does, worked out from its name in SASS or PTX. */
+#ifndef TCMM_INSPECT_INSTRUCTION_H
+#define TCMM_INSPECT_INSTRUCTION_H
+
+#include "inspect/inspect.h"
+
+enum { INSPECT_WARP_THREADS = 32, INSPECT_MAX_EXTENT = 1 << 16 };
+
+typedef struct {
+    bool is_matrix;    /* whether it multiplies on Tensor Cores */
+    bool is_ptx;       /* whether it was named in PTX */
+    bool is_sparse;    /* a is 2:4 sparse: `macs` includes the zeros, and half are performed */
+    bool is_scaled;    /* blocks of a and b have scale factors */
+    const char *about; /* one line: what it is */
+    int m, n, k;       /* 0 if it has no shape, or one that is set at run time */
+    int threads;       /* that issue it together */
+    int64_t macs;
+    const char *a_type, *b_type, *sum_type; /* "f16"; NULL where the name does not say */
+} inspect_instruction;
+
+/* Takes any case, a name cut short ("wgmma m64n256k16"), or a whole line of a listing. Returns
+ * NULL, or why `name` is not an instruction that we know. */
+const char *inspect_parse_instruction(const char *name, inspect_instruction *instruction);
+
+/* The same for what a scan found, with the descriptor of a tcgen05 MMA applied. */
+inspect_instruction inspect_describe(const inspect_tally *tally);
+
+#endif

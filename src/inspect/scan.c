@@ -1,0 +1,100 @@
+/* Tells what kind of file the input is. Host files are not parsed but searched, since libraries
+ * keep GPU code in sections of their own, packed in ways of their own. */
+#include <ar.h>
+#include <stdlib.h>
+
+#include "inspect/elf.h"
+#include "inspect/scanner.h"
+#include "inspect/unpack.h"
+
+enum { MAGIC_BYTES = 4, MAGICS = 3 };
+static const char *const magics[MAGICS] = {"\x50\xed\x55\xba", ELFMAG, "\x28\xb5\x2f\xfd"};
+
+static bool is_code(span bytes) {
+    return fatbin_starts(bytes) || cubin_starts(bytes);
+}
+
+static bool scan_code(scanner *scan, span bytes, size_t *size) {
+    return fatbin_starts(bytes) ? fatbin_scan(scan, bytes, size) : cubin_scan(scan, bytes, 0, size);
+}
+
+/* cuBLASLt keeps most of its Tensor Core kernels in zstd frames that no fatbin lists. */
+static bool scan_frame(scanner *scan, span bytes, size_t *size) {
+    uint8_t start[sizeof(Elf64_Ehdr)];
+    if (!unpack_peek(scan, bytes, start, sizeof start) || !is_code((span){start, sizeof start}))
+        return !scan->refused;
+    span code;
+    size_t code_size;
+    bool ok = unpack_frame(scan, bytes, size, &code) && scan_code(scan, code, &code_size);
+    unpack_free(code);
+    return ok;
+}
+
+/* One damaged piece does not hide the rest of a library, and is not passed over in silence. */
+static bool scan_piece(scanner *scan, span bytes, size_t *size) {
+    bool ok = is_code(bytes)
+                  ? scan_code(scan, bytes, size)
+                  : !span_starts(bytes, magics[2], MAGIC_BYTES) || scan_frame(scan, bytes, size);
+    if (ok || scan->refused)
+        return ok;
+    if (++scan->damaged_pieces > LIMIT_DAMAGED_PIECES)
+        return scanner_refuse(scan, "it is past the limit of %d damaged pieces of GPU code",
+                              LIMIT_DAMAGED_PIECES);
+    return scanner_add_opaque(scan, (target){0}, "the code is damaged");
+}
+
+static size_t find_magic(span bytes, size_t from, const char *magic) {
+    const uint8_t *found = memmem(bytes.data + from, bytes.size - from, magic, MAGIC_BYTES);
+    return found ? (size_t)(found - bytes.data) : bytes.size;
+}
+
+bool search_scan(scanner *scan, span bytes) {
+    size_t next[MAGICS] = {0};
+    for (size_t from = 0;;) {
+        size_t first = bytes.size;
+        for (int i = 0; i < MAGICS; i++) {
+            if (next[i] <= from)
+                next[i] = find_magic(bytes, from, magics[i]);
+            first = next[i] < first ? next[i] : first;
+        }
+        if (first == bytes.size)
+            return true;
+        scanner_has_read(scan, (span){bytes.data, first});
+        size_t size = MAGIC_BYTES;
+        if (!scan_piece(scan, span_from(bytes, first), &size))
+            return false;
+        from = first + size;
+    }
+}
+
+static bool scan_input(scanner *scan, span bytes) {
+    if (bytes.size == 0)
+        return scanner_damaged(scan, "it is empty");
+    size_t size = 0;
+    if (is_code(bytes) || span_starts(bytes, magics[0], MAGIC_BYTES)) {
+        bool ok = cubin_starts(bytes) ? cubin_scan(scan, bytes, 0, &size)
+                                      : fatbin_scan(scan, bytes, &size);
+        return ok && search_scan(scan, span_from(bytes, size));
+    }
+    if (span_starts(bytes, ARMAG, SARMAG))
+        return archive_scan(scan, bytes);
+    if (span_starts(bytes, "!<thin>\n", SARMAG))
+        return scanner_damaged(scan, "a thin archive holds no code: name its members instead");
+    if (span_starts(bytes, ELFMAG, SELFMAG))
+        return elf_check_whole(scan, bytes) && search_scan(scan, bytes);
+    if (span_starts(bytes, "MZ", 2))
+        return search_scan(scan, bytes);
+    return scanner_damaged(scan, "not an executable, library, object file, fatbin or cubin");
+}
+
+bool inspect_scan(const void *bytes, size_t size, const inspect_options *options,
+                  inspect_report *report) {
+    scanner scan = {.report = report, .input = {bytes, size}};
+    if (options)
+        scan.options = *options;
+    bool ok = scan_input(&scan, scan.input);
+    ZSTD_freeDCtx(scan.zstd);
+    if (ok)
+        report->error[0] = '\0';
+    return ok;
+}
