@@ -16,7 +16,7 @@
 #endif
 
 static inline bool tcmm_has_wide_vectors(void) {
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(TCMM_TEST_NARROW_VECTORS)
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 #else
     return false;

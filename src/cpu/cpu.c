@@ -1,0 +1,220 @@
+/* Cuts d into tiles and shares them among threads. The threads last for one call, so the back end
+ * keeps no state and works in a forked child. */
+#include "cpu/cpu.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "cpu/tile.h"
+
+enum { MAX_THREADS = 256, US_PER_THREAD = 100, LINE_FLOATS = 16 };
+
+typedef struct {
+    tcmm_op op;
+    bool as_hopper;
+    double one_thread_us;
+    int64_t threads;
+    int64_t tile_rows, tile_cols;
+    int64_t tiles_down, tiles_across, tiles;
+    atomic_int_fast64_t next_tile;
+} job;
+
+typedef struct {
+    job *work;
+    float *scratch;
+    pthread_t thread;
+} worker;
+
+static int64_t count_processors(void) {
+    cpu_set_t allowed;
+    const long count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                           ? CPU_COUNT(&allowed)
+                           : sysconf(_SC_NPROCESSORS_ONLN);
+    return tcmm_min(tcmm_max(count, 1), MAX_THREADS);
+}
+
+/* Leaves `name` as it is on a system that gives none. */
+static void read_model_name(char *name, size_t size) {
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file)
+        return;
+    char line[256];
+    char model[128];
+    while (fgets(line, sizeof line, file))
+        if (sscanf(line, "model name : %127[^\n]", model) == 1) {
+            (void)snprintf(name, size, "%s", model);
+            break;
+        }
+    (void)fclose(file);
+}
+
+void tcmm_cpu_describe(tcmm_device_info *info) {
+    *info = (tcmm_device_info){.size = sizeof *info,
+                               .name = "CPU",
+                               .ordinal = -1,
+                               .processors = (int32_t)count_processors(),
+                               .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) *
+                                               (uint64_t)sysconf(_SC_PAGESIZE)};
+    read_model_name(info->name, sizeof info->name);
+}
+
+/* Rough, and used only to decide how many threads pay for themselves. */
+static double estimate_us(const tcmm_op *op, bool as_hopper) {
+    const double m = (double)op->d.rows;
+    const double n = (double)op->d.cols;
+    const double k = (double)op->a.cols;
+    const double hopper_ns = op->a.dtype == TCMM_F32 ? 2.4 : 0.4;
+    const double item_ns =
+        100 + (m + n) * k / 2 + m * n * (1 + k * (as_hopper ? hopper_ns : 0.025));
+    return (double)op->batch * item_ns / 1000;
+}
+
+static int64_t choose_threads(double us, int32_t limit) {
+    if (us < 2 * US_PER_THREAD)
+        return 1;
+    const int64_t most = tcmm_min(count_processors(), limit ? limit : MAX_THREADS);
+    return us > (double)(most * US_PER_THREAD) ? most : (int64_t)(us / US_PER_THREAD);
+}
+
+/* Large tiles decode each operand fewer times, but every thread needs one. */
+static void choose_tiles(job *work) {
+    const tcmm_matrix *d = &work->op.d;
+    work->tile_rows = tcmm_round_up(tcmm_min(d->rows, MAX_TILE_ROWS), GROUP_ROWS);
+    work->tile_cols = tcmm_round_up(tcmm_min(d->cols, MAX_TILE_COLS), GROUP_COLS);
+    for (;;) {
+        work->tiles_down = tcmm_ceil_div(d->rows, work->tile_rows);
+        work->tiles_across = tcmm_ceil_div(d->cols, work->tile_cols);
+        work->tiles = work->op.batch * work->tiles_down * work->tiles_across;
+        if (work->tiles >= 2 * work->threads - 1 ||
+            tcmm_max(work->tile_rows, work->tile_cols) <= GROUP_COLS)
+            break;
+        if (work->tile_rows > work->tile_cols)
+            work->tile_rows = tcmm_round_up(work->tile_rows / 2, GROUP_ROWS);
+        else
+            work->tile_cols = tcmm_round_up(work->tile_cols / 2, GROUP_COLS);
+    }
+    work->threads = tcmm_min(work->threads, work->tiles);
+}
+
+static const char *kernel_name(const job *work) {
+    return work->as_hopper ? "tcmm_cpu_h100_model" : "tcmm_cpu_fma";
+}
+
+static tcmm_status plan(const tcmm_op *op, const tcmm_options *options, job *work) {
+    /* s8 sums are exact however they are made, and the model does not cover f32fast. */
+    work->as_hopper = (op->flags & TCMM_REPRODUCIBLE) && options->engine == TCMM_ENGINE_AUTO &&
+                      op->a.dtype != TCMM_S8 && op->a.dtype != TCMM_F32FAST;
+    work->op = *op;
+    work->one_thread_us = estimate_us(op, work->as_hopper);
+    work->threads = choose_threads(work->one_thread_us, options->sm_limit);
+    choose_tiles(work);
+    if (options->engine != TCMM_ENGINE_AUTO && options->engine != TCMM_ENGINE_FMA)
+        return tcmm_fail(TCMM_UNSUPPORTED, "options.engine is %s, but the CPU has only fma",
+                         options->engine == TCMM_ENGINE_MMA ? "mma" : "wgmma");
+    if (options->kernel && strcmp(options->kernel, kernel_name(work)) != 0)
+        return tcmm_fail(TCMM_UNSUPPORTED,
+                         "options.kernel is \"%s\", but the CPU runs this with %s", options->kernel,
+                         kernel_name(work));
+    return TCMM_OK;
+}
+
+tcmm_status tcmm_cpu_query(const tcmm_op *op, const tcmm_options *options, tcmm_plan_info *info) {
+    job work = {0};
+    const tcmm_status status = plan(op, options, &work);
+    if (status != TCMM_OK)
+        return status;
+    *info = (tcmm_plan_info){.size = sizeof *info,
+                             .engine = TCMM_ENGINE_FMA,
+                             .estimated_us = work.one_thread_us / (double)work.threads};
+    (void)snprintf(info->name, sizeof info->name, "%s", kernel_name(&work));
+    (void)snprintf(info->kernel, sizeof info->kernel, "%s", kernel_name(&work));
+    return TCMM_OK;
+}
+
+/* Points `tile` at its four buffers, each on a cache line, and returns how many floats they take.
+ */
+static int64_t carve_scratch(const job *work, float *scratch, tcmm_tile *tile) {
+    const int64_t depth = tcmm_min(work->op.a.cols, SLAB_DEPTH);
+    const int64_t a = tcmm_round_up(work->tile_rows * depth, LINE_FLOATS);
+    const int64_t b = work->tile_cols * depth;
+    const int64_t sums = work->tile_rows * work->tile_cols;
+    if (tile)
+        *tile = (tcmm_tile){.a = scratch,
+                            .b = scratch + a,
+                            .sums = scratch + a + b,
+                            .spare = scratch + a + b + sums};
+    return a + b + 2 * sums;
+}
+
+static void place_tile(const job *work, int64_t index, tcmm_tile *tile) {
+    tile->item = index / work->tiles_across / work->tiles_down;
+    tile->row = index / work->tiles_across % work->tiles_down * work->tile_rows;
+    tile->col = index % work->tiles_across * work->tile_cols;
+    tile->rows = tcmm_min(work->tile_rows, work->op.d.rows - tile->row);
+    tile->cols = tcmm_min(work->tile_cols, work->op.d.cols - tile->col);
+    tile->stride = tcmm_round_up(tile->cols, GROUP_COLS);
+}
+
+static void *compute_tiles(void *argument) {
+    const worker *self = argument;
+    job *work = self->work;
+    const int64_t run = 1 + work->tiles / (64 * work->threads);
+    tcmm_tile tile;
+    carve_scratch(work, self->scratch, &tile);
+    for (int64_t first = 0; (first = atomic_fetch_add(&work->next_tile, run)) < work->tiles;)
+        for (int64_t index = first; index < tcmm_min(first + run, work->tiles); index++) {
+            place_tile(work, index, &tile);
+            tcmm_tile_compute(&tile, &work->op, work->as_hopper);
+        }
+    return NULL;
+}
+
+/* The caller works too, and takes over the share of any thread that cannot start. */
+static tcmm_status run(job *work) {
+    const int64_t floats = carve_scratch(work, NULL, NULL);
+    const size_t bytes = (size_t)(work->threads * floats) * sizeof(float);
+    float *scratch = aligned_alloc(LINE_FLOATS * sizeof(float), bytes);
+    if (!scratch)
+        return tcmm_fail(TCMM_OUT_OF_MEMORY, "cannot allocate %zu bytes for the CPU's tiles",
+                         bytes);
+    worker workers[MAX_THREADS];
+    int64_t started = 1;
+    for (; started < work->threads; started++) {
+        workers[started] = (worker){.work = work, .scratch = scratch + started * floats};
+        if (pthread_create(&workers[started].thread, NULL, compute_tiles, &workers[started]) != 0)
+            break;
+    }
+    compute_tiles(&(worker){.work = work, .scratch = scratch});
+    while (--started > 0)
+        pthread_join(workers[started].thread, NULL);
+    free(scratch);
+    return TCMM_OK;
+}
+
+static double read_scalar(double value, const void *pointer, tcmm_dtype out) {
+    if (!pointer)
+        return value;
+    return out == TCMM_S32 ? (double)*(const int32_t *)pointer : *(const float *)pointer;
+}
+
+tcmm_status tcmm_cpu_gemm(const tcmm_op *op, const tcmm_options *options) {
+    job work = {0};
+    tcmm_status status = plan(op, options, &work);
+    if (status != TCMM_OK)
+        return status;
+    /* The caller may flush subnormals, round another way or trap. New threads inherit this. */
+    fenv_t callers;
+    (void)fegetenv(&callers);
+    (void)fesetenv(FE_DFL_ENV);
+    work.op.alpha = read_scalar(op->alpha, op->alpha_pointer, op->d.dtype);
+    work.op.beta = read_scalar(op->beta, op->beta_pointer, op->d.dtype);
+    status = run(&work);
+    (void)fesetenv(&callers);
+    return status;
+}
