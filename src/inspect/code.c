@@ -21,39 +21,23 @@ bool code_add(scanner *scan, code_counts *counts, code_count more) {
     return true;
 }
 
-/* Rare, and slower: only code with tcgen05 MMAs needs its registers followed. */
-static bool count_tcgen05(scanner *scan, span code, code_counts *counts) {
-    descriptor_tracker tracker;
-    bool ok = descriptor_start(scan, code, &tracker);
-    for (size_t i = 0; ok && i < code.size / sizeof(sass_word); i++) {
-        sass_word word = sass_word_at(code.data, i);
-        uint32_t descriptor = descriptor_step(&tracker, i, word);
-        uint8_t form = scan->decoder.form_of[sass_opcode(word)];
-        if (form && decode_word(form, word).role == INSPECT_TCGEN05)
-            ok = code_add(scan, counts, (code_count){decode_word(form, word), descriptor, 1});
-    }
-    descriptor_end(&tracker);
-    return ok;
-}
-
 bool code_count_all(scanner *scan, span code, code_counts *counts) {
-    if (code.size % sizeof(sass_word))
-        return scanner_damaged(scan, "a function ends in the middle of an instruction");
-    if (!scanner_spend(scan, code.size))
-        return false;
-    bool has_tcgen05 = false;
-    for (size_t i = 0; i < code.size / sizeof(sass_word); i++) {
+    if (code.size % sizeof(sass_word) || code.size > UINT32_MAX)
+        return scanner_damaged(scan, "a function's code has an impossible size");
+    control_flow flow = {.code = code};
+    bool ok = scanner_spend(scan, code.size);
+    for (size_t i = 0; ok && i < code.size / sizeof(sass_word); i++) {
         sass_word word = sass_word_at(code.data, i);
         uint8_t form = scan->decoder.form_of[sass_opcode(word)];
         if (!form)
             continue;
         code_count one = {.mnemonic = decode_word(form, word), .count = 1};
         if (one.mnemonic.role == INSPECT_TCGEN05)
-            has_tcgen05 = true;
-        else if (!code_add(scan, counts, one))
-            return false;
+            ok = descriptor_find(scan, &flow, i, &one.descriptor);
+        ok = ok && code_add(scan, counts, one);
     }
-    return !has_tcgen05 || count_tcgen05(scan, code, counts);
+    control_flow_free(&flow);
+    return ok;
 }
 
 /* Two encodings may share a spelling, such as a wgmma with a in registers or in shared memory. */

@@ -1,5 +1,6 @@
 /* A short mangled name can stand for an exponentially long one, so the work is capped. */
 #include <setjmp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,16 +47,39 @@ static bool packs_are_small(const char *name, size_t length, output *out) {
     return strcmp(plain, name) == 0 || demangle_into(plain, out);
 }
 
+/* For a name too long to spell out: "_ZN7cutlass6KernelI..." gives "cutlass::Kernel<...>". */
+static bool outline_into(const char *name, output *out) {
+    const char *at = name + strlen("_Z");
+    at += *at == 'N';
+    out->length = 0;
+    while (*at >= '1' && *at <= '9') {
+        char *word;
+        size_t length = strtoul(at, &word, 10);
+        if (length > MAX_MANGLED_BYTES || strnlen(word, length) < length ||
+            out->length > MAX_MANGLED_BYTES)
+            return false;
+        out->length += (size_t)snprintf(out->text + out->length, sizeof out->text - out->length,
+                                        "%s%.*s", out->length ? "::" : "", (int)length, word);
+        at = word + length;
+        if (name[2] != 'N')
+            break;
+    }
+    memcpy(out->text + out->length, "<...>", sizeof "<...>");
+    return out->length > 0 && *at == 'I';
+}
+
 char *inspect_demangle(const char *name) {
-    size_t length = strlen(name);
-    if (strncmp(name, "_Z", 2) != 0 || length > MAX_MANGLED_BYTES)
+    if (strncmp(name, "_Z", 2) != 0)
         return strdup(name);
     output *out = malloc(sizeof *out);
     if (!out)
         return NULL;
+    size_t length = strlen(name);
     out->limit = MAX_GROWTH * length;
-    char *result =
-        strdup(packs_are_small(name, length, out) && demangle_into(name, out) ? out->text : name);
+    bool is_spelt = (length <= MAX_MANGLED_BYTES && packs_are_small(name, length, out) &&
+                     demangle_into(name, out)) ||
+                    outline_into(name, out);
+    char *result = strdup(is_spelt ? out->text : name);
     free(out);
     return result;
 }

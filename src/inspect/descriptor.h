@@ -1,27 +1,24 @@
 /* A tcgen05 MMA takes its shape and types from a uniform register. This finds that register's value
- * where the code fixes it: by a constant set earlier in the same basic block, or by the only value
- * that the function ever gives it. */
+ * where every path to the MMA sets it to the same constant. */
 #ifndef TCMM_INSPECT_DESCRIPTOR_H
 #define TCMM_INSPECT_DESCRIPTOR_H
 
 #include "inspect/scanner.h"
 
-enum { UNIFORM_REGISTERS = 256 };
-
-/* A value of 0 means unknown: no descriptor is 0. */
+/* Instructions are numbered from 1 here, and 0 ends a list. */
 typedef struct {
-    uint32_t only_value[UNIFORM_REGISTERS], value[UNIFORM_REGISTERS];
-    size_t set_in_block[UNIFORM_REGISTERS], block;
-    bool *starts_block;
+    uint32_t first_branch_here, next_branch_there, last_search;
+} flow_step;
+
+typedef struct {
+    span code;
+    flow_step *steps; /* NULL until the first search */
     bool has_indirect_branch;
-} descriptor_tracker;
+} control_flow;
 
-/* Call descriptor_end even if this fails. */
-bool descriptor_start(scanner *scan, span code, descriptor_tracker *tracker);
+/* Sets `*descriptor`, to 0 if it is not a constant, for instruction `index` of `flow->code`. */
+bool descriptor_find(scanner *scan, control_flow *flow, size_t index, uint32_t *descriptor);
 
-/* Call on each instruction in order. If it is a tcgen05 MMA, returns its descriptor or 0. */
-uint32_t descriptor_step(descriptor_tracker *tracker, size_t index, sass_word word);
-
-void descriptor_end(descriptor_tracker *tracker);
+void control_flow_free(control_flow *flow);
 
 #endif
