@@ -1,0 +1,144 @@
+#include "cli/bench/arena.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "cli/bench/baseline.h"
+#include "cli/bench/problem.h"
+#include "cli/fail.h"
+#include "cli/fill.h"
+#include "cli/random.h"
+
+enum {
+    ALIGNMENT = 1024,
+    MAX_COPIES = 512,
+    BIAS_PERIOD = 7,
+    POOL_SEED = 1,
+    SPARE_BYTES = 512 << 20 /* left to cuBLAS, graphs and kernels */
+};
+static const double rotation_bytes = 200e6; /* four times an H100's L2 */
+static const size_t workspaces_bytes = TCMM_MAX_WORKSPACE_BYTES + BASELINE_WORKSPACE_BYTES;
+
+/* After the workspaces come the copies of a and b, the copies of d, and a bias. Doubles hold the
+ * sizes of any case, and are exact for those that fit. */
+typedef struct {
+    double a_bytes, input_pitch, output_pitch, copies, total;
+} placement;
+
+static double aligned_bytes(int64_t rows, int64_t cols, int64_t batch, tcmm_dtype dtype) {
+    const double elements = (double)rows * (double)cols * (double)batch;
+    return ALIGNMENT * ceil(elements * (double)tcmm_dtype_bytes(dtype) / ALIGNMENT);
+}
+
+static placement place(const bench_shape *shape) {
+    placement at = {.a_bytes = aligned_bytes(shape->m, shape->k, shape->batch, shape->in),
+                    .output_pitch = aligned_bytes(shape->m, shape->n, shape->batch, shape->out)};
+    at.input_pitch = at.a_bytes + aligned_bytes(shape->k, shape->n, shape->batch, shape->in);
+    at.copies = fmin(ceil(rotation_bytes / shape_bytes(shape)), MAX_COPIES);
+    at.total = (double)workspaces_bytes + at.copies * (at.input_pitch + at.output_pitch) +
+               aligned_bytes(1, shape->n, 1, shape->out);
+    return at;
+}
+
+bool arena_open(bench_arena *arena, bench_gpu *gpu, const shape_list *shapes) {
+    *arena = (bench_arena){.gpu = gpu, .bytes = workspaces_bytes};
+    size_t free_bytes = 0;
+    if (!gpu_free_bytes(gpu, &free_bytes))
+        return false;
+    for (size_t i = 0; i < shapes->count; i++) {
+        const double total = place(&shapes->items[i]).total;
+        if (total > (double)arena->bytes && total + SPARE_BYTES <= (double)free_bytes)
+            arena->bytes = (size_t)total;
+    }
+    arena->memory = gpu_alloc(gpu, arena->bytes);
+    return arena->memory != NULL;
+}
+
+void arena_close(bench_arena *arena) {
+    if (arena->memory)
+        gpu_free(arena->gpu, arena->memory);
+    for (int i = 0; i < POOL_TYPES; i++) {
+        free(arena->pools[i].elements);
+        free(arena->pools[i].values);
+    }
+}
+
+void *arena_workspace(const bench_arena *arena) {
+    return arena->memory;
+}
+
+void *arena_baseline_workspace(const bench_arena *arena) {
+    return arena->memory + TCMM_MAX_WORKSPACE_BYTES;
+}
+
+static const random_pool *pool_of(bench_arena *arena, tcmm_dtype dtype) {
+    random_pool *pool = &arena->pools[dtype];
+    if (pool->values)
+        return pool;
+    pool->elements = cli_allocate(POOL_LENGTH, tcmm_dtype_bytes(dtype));
+    pool->values = cli_allocate(POOL_LENGTH, sizeof *pool->values);
+    if (dtype == TCMM_S8) {
+        for (size_t i = 0; i < POOL_LENGTH; i++)
+            ((uint8_t *)pool->elements)[i] = (uint8_t)cli_random(POOL_SEED, i);
+    } else {
+        cli_fill_normal(pool->elements, dtype, POOL_LENGTH, POOL_SEED);
+    }
+    tcmm_convert(pool->values, TCMM_F32, pool->elements, dtype, POOL_LENGTH);
+    return pool;
+}
+
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+/* Fills `bytes` at `to` with repeats of `period`, doubling the filled part with each copy. */
+static bool repeat(bench_gpu *gpu, char *to, size_t bytes, const void *period,
+                   size_t period_bytes) {
+    bool ok = gpu_upload(gpu, to, period, smaller(bytes, period_bytes));
+    for (size_t filled = period_bytes; ok && filled < bytes; filled *= 2)
+        ok = gpu_copy(gpu, to + filled, to, smaller(filled, bytes - filled));
+    return ok;
+}
+
+bool arena_place(bench_arena *arena, const bench_shape *shape, bench_operands *operands) {
+    const placement at = place(shape);
+    if (at.total > (double)arena->bytes)
+        return bench_fail("needs %.4g GiB, more than the GPU has free", at.total / (1 << 30));
+    const random_pool *pool = pool_of(arena, cli_storage_type(shape->in));
+    *operands = (bench_operands){shape_op(shape), (size_t)at.input_pitch, (size_t)at.output_pitch,
+                                 (int)at.copies, pool->values};
+    char *inputs = arena->memory + workspaces_bytes;
+    const size_t input_bytes = (size_t)(at.copies * at.input_pitch);
+    operands->op.a.data = inputs;
+    operands->op.b.data = inputs + (size_t)at.a_bytes;
+    operands->op.d.data = inputs + input_bytes;
+    return repeat(arena->gpu, inputs, input_bytes, pool->elements,
+                  POOL_LENGTH * tcmm_dtype_bytes(shape->in));
+}
+
+/* Small whole numbers, which every type holds exactly. */
+float bias_value(int64_t column) {
+    return (float)(column % BIAS_PERIOD) - 3;
+}
+
+bool arena_add_bias(bench_arena *arena, const bench_operands *operands, tcmm_op *op) {
+    float values[BIAS_PERIOD];
+    float elements[BIAS_PERIOD]; /* room for the widest type */
+    for (int i = 0; i < BIAS_PERIOD; i++)
+        values[i] = bias_value(i);
+    const size_t element_bytes = tcmm_dtype_bytes(op->d.dtype);
+    char *bias = (char *)operands->op.d.data + (size_t)operands->copies * operands->output_pitch;
+    op->bias.data = bias;
+    tcmm_convert(elements, op->d.dtype, values, TCMM_F32, BIAS_PERIOD);
+    return repeat(arena->gpu, bias, (size_t)op->d.cols * element_bytes, elements,
+                  BIAS_PERIOD * element_bytes) &&
+           gpu_wait(arena->gpu);
+}
+
+tcmm_op operands_copy(const bench_operands *operands, const tcmm_op *op, int copy) {
+    tcmm_op moved = *op;
+    moved.a.data = (char *)operands->op.a.data + (size_t)copy * operands->input_pitch;
+    moved.b.data = (char *)operands->op.b.data + (size_t)copy * operands->input_pitch;
+    moved.d.data = (char *)operands->op.d.data + (size_t)copy * operands->output_pitch;
+    return moved;
+}

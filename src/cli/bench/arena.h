@@ -1,0 +1,44 @@
+/* One allocation that holds every case's operands in turn. Inputs repeat a pool of random numbers
+ * whose length is prime, so that they cost only copies on the GPU and the host knows each one. */
+#ifndef TCMM_CLI_BENCH_ARENA_H
+#define TCMM_CLI_BENCH_ARENA_H
+
+#include "cli/bench/gpu.h"
+#include "cli/bench/shapes.h"
+
+enum { POOL_LENGTH = 1048573, POOL_TYPES = TCMM_S8 + 1 };
+
+typedef struct {
+    void *elements;
+    float *values; /* the same numbers */
+} random_pool;
+
+typedef struct {
+    bench_gpu *gpu;
+    char *memory;
+    size_t bytes;
+    random_pool pools[POOL_TYPES];
+} bench_arena;
+
+/* Copies of one case's operands. Launches take them in turn, so that none is found in L2. */
+typedef struct {
+    tcmm_op op; /* on the first copy */
+    size_t input_pitch, output_pitch;
+    int copies;
+    const float *pool; /* element i from op.a.data is pool[i % POOL_LENGTH] */
+} bench_operands;
+
+/* Makes room for the largest of `shapes` that the GPU can hold. */
+bool arena_open(bench_arena *arena, bench_gpu *gpu, const shape_list *shapes);
+void arena_close(bench_arena *arena);
+void *arena_workspace(const bench_arena *arena); /* TCMM_MAX_WORKSPACE_BYTES of it */
+void *arena_baseline_workspace(const bench_arena *arena);
+
+bool arena_place(bench_arena *arena, const bench_shape *shape, bench_operands *operands);
+/* Gives `op` a bias for each column, which is bias_value() of it. */
+bool arena_add_bias(bench_arena *arena, const bench_operands *operands, tcmm_op *op);
+float bias_value(int64_t column);
+/* `op`, moved to another copy of the operands. */
+tcmm_op operands_copy(const bench_operands *operands, const tcmm_op *op, int copy);
+
+#endif

@@ -1,0 +1,271 @@
+#include "cli/bench/baseline.h"
+
+#include <cublasLt.h>
+#include <dlfcn.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/bench/problem.h"
+#include "cli/bench/symbols.h"
+#include "cli/fail.h"
+
+#define BLAS_FUNCTIONS(X)    \
+    X(cublasCreate_v2)       \
+    X(cublasDestroy_v2)      \
+    X(cublasSetStream_v2)    \
+    X(cublasSetWorkspace_v2) \
+    X(cublasGemmEx)          \
+    X(cublasGemmStridedBatchedEx)
+
+#define LT_FUNCTIONS(X)                     \
+    X(cublasLtGetStatusName)                \
+    X(cublasLtMatmulDescCreate)             \
+    X(cublasLtMatmulDescDestroy)            \
+    X(cublasLtMatmulDescSetAttribute)       \
+    X(cublasLtMatrixLayoutCreate)           \
+    X(cublasLtMatrixLayoutDestroy)          \
+    X(cublasLtMatrixLayoutSetAttribute)     \
+    X(cublasLtMatmulPreferenceCreate)       \
+    X(cublasLtMatmulPreferenceDestroy)      \
+    X(cublasLtMatmulPreferenceSetAttribute) \
+    X(cublasLtMatmulAlgoGetHeuristic)       \
+    X(cublasLtMatmul)
+
+#define MEMBER(name) __typeof__(name) *name;
+#define SYMBOL(name) {#name, offsetof(bench_baseline, name)},
+#define CALL(baseline, name, ...) succeeded(baseline, #name, (baseline)->name(__VA_ARGS__))
+
+enum { LEFT, RIGHT, ADDEND, RESULT, LAYOUTS };
+
+struct bench_baseline {
+    BLAS_FUNCTIONS(MEMBER)
+    LT_FUNCTIONS(MEMBER)
+    cublasHandle_t handle; /* also serves as the cuBLASLt handle */
+    cudaStream_t stream;
+    void *workspace;
+    cublasLtMatmulPreference_t preference;
+    cublasLtMatmulDesc_t operation;
+    cublasLtMatrixLayout_t layouts[LAYOUTS];
+    cublasLtMatmulHeuristicResult_t heuristics[BASELINE_HEURISTICS];
+};
+
+static bool succeeded(const bench_baseline *baseline, const char *call, cublasStatus_t status) {
+    return status == CUBLAS_STATUS_SUCCESS ||
+           bench_fail("%s: %s", call, baseline->cublasLtGetStatusName(status));
+}
+
+/* ---- Loading ---- */
+
+static void *open_library(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s%s", folder, name);
+    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+/* `folder` is empty for the loader's path. cuBLASLt goes first, since cuBLAS links to it. */
+static bool load_from(bench_baseline *baseline, const char *folder) {
+    static const bench_symbol blas_symbols[] = {BLAS_FUNCTIONS(SYMBOL){NULL, 0}};
+    static const bench_symbol lt_symbols[] = {LT_FUNCTIONS(SYMBOL){NULL, 0}};
+    void *lt = open_library(folder, "libcublasLt.so.13");
+    void *blas = lt ? open_library(folder, "libcublas.so.13") : NULL;
+    return blas && bench_bind(lt, "cuBLASLt", lt_symbols, baseline) &&
+           bench_bind(blas, "cuBLAS", blas_symbols, baseline);
+}
+
+static bool load_under(bench_baseline *baseline, const char *root, const char *pattern) {
+    if (!root || !*root)
+        return false;
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/%s/", root, pattern);
+    glob_t folders = {0};
+    bool loaded = false;
+    if (glob(path, 0, NULL, &folders) == 0)
+        for (size_t i = 0; i < folders.gl_pathc && !loaded; i++)
+            loaded = load_from(baseline, folders.gl_pathv[i]);
+    globfree(&folders);
+    return loaded;
+}
+
+static bool load_anywhere(bench_baseline *baseline) {
+    static const char toolkit[] = "lib*";
+    static const char pip[] = "lib/python3*/*-packages/nvidia/cu13/lib";
+    const char *const places[][2] = {
+        {getenv("CUDA_HOME"), toolkit},
+        {"/usr/local/cuda", toolkit},
+        {getenv("VIRTUAL_ENV"), pip},
+        {getenv("CONDA_PREFIX"), pip},
+        {getenv("HOME"), ".local/lib/python3*/site-packages/nvidia/cu13/lib"},
+        {"/usr/local", pip},
+        {"/usr", pip},
+        {"/opt/*", pip},
+    };
+    bool loaded = load_from(baseline, "");
+    for (size_t i = 0; i < sizeof places / sizeof *places && !loaded; i++)
+        loaded = load_under(baseline, places[i][0], places[i][1]);
+    return loaded;
+}
+
+bench_baseline *baseline_load(void) {
+    bench_baseline *baseline = cli_allocate(1, sizeof *baseline);
+    if (load_anywhere(baseline))
+        return baseline;
+    free(baseline);
+    bench_fail("libcublas.so.13 was not found: set CUDA_HOME or LD_LIBRARY_PATH, "
+               "or `pip install nvidia-cublas`");
+    return NULL;
+}
+
+bool baseline_start(bench_baseline *baseline, void *stream, void *workspace) {
+    const uint64_t bytes = BASELINE_WORKSPACE_BYTES;
+    baseline->stream = stream;
+    baseline->workspace = workspace;
+    /* Setting the stream drops the workspace, so it comes first. */
+    return CALL(baseline, cublasCreate_v2, &baseline->handle) &&
+           CALL(baseline, cublasSetStream_v2, baseline->handle, stream) &&
+           CALL(baseline, cublasSetWorkspace_v2, baseline->handle, workspace, bytes) &&
+           CALL(baseline, cublasLtMatmulPreferenceCreate, &baseline->preference) &&
+           CALL(baseline, cublasLtMatmulPreferenceSetAttribute, baseline->preference,
+                CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &bytes, sizeof bytes);
+}
+
+static void forget_product(bench_baseline *baseline) {
+    if (baseline->operation)
+        baseline->cublasLtMatmulDescDestroy(baseline->operation);
+    baseline->operation = NULL;
+    for (int i = 0; i < LAYOUTS; i++) {
+        if (baseline->layouts[i])
+            baseline->cublasLtMatrixLayoutDestroy(baseline->layouts[i]);
+        baseline->layouts[i] = NULL;
+    }
+}
+
+void baseline_close(bench_baseline *baseline) {
+    if (!baseline)
+        return;
+    forget_product(baseline);
+    if (baseline->preference)
+        baseline->cublasLtMatmulPreferenceDestroy(baseline->preference);
+    if (baseline->handle)
+        baseline->cublasDestroy_v2(baseline->handle);
+    free(baseline);
+}
+
+/* ---- Products. cuBLAS is column-major, so it computes d' = b' x a'. ---- */
+
+static cudaDataType data_type(tcmm_dtype dtype) {
+    switch (dtype) {
+    case TCMM_F16: return CUDA_R_16F;
+    case TCMM_BF16: return CUDA_R_16BF;
+    case TCMM_E4M3: return CUDA_R_8F_E4M3;
+    case TCMM_E5M2: return CUDA_R_8F_E5M2;
+    case TCMM_S8: return CUDA_R_8I;
+    case TCMM_S32: return CUDA_R_32I;
+    default: return CUDA_R_32F;
+    }
+}
+
+static cublasComputeType_t compute_type(const tcmm_op *op) {
+    if (op->d.dtype == TCMM_S32)
+        return CUBLAS_COMPUTE_32I;
+    return op->a.dtype == TCMM_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+static bool is_fp8(tcmm_dtype dtype) {
+    return dtype == TCMM_E4M3 || dtype == TCMM_E5M2;
+}
+
+/* A matrix as cuBLAS sees its storage: `extent` is contiguous, and is the leading dimension. */
+typedef struct {
+    cublasOperation_t operation;
+    cudaDataType type;
+    int64_t extent, lines;
+} storage;
+
+static storage storage_of(const tcmm_matrix *matrix) {
+    const bool row_major = matrix->col_stride == 1 && matrix->row_stride == matrix->cols;
+    const cudaDataType type = data_type(matrix->dtype);
+    return row_major ? (storage){CUBLAS_OP_N, type, matrix->cols, matrix->rows}
+                     : (storage){CUBLAS_OP_T, type, matrix->rows, matrix->cols};
+}
+
+static bool describe_matrix(bench_baseline *baseline, int which, storage matrix, int32_t batch) {
+    cublasLtMatrixLayout_t *layout = &baseline->layouts[which];
+    const int64_t stride = matrix.extent * matrix.lines;
+    if (!CALL(baseline, cublasLtMatrixLayoutCreate, layout, matrix.type, (uint64_t)matrix.extent,
+              (uint64_t)matrix.lines, matrix.extent))
+        return false;
+    return batch == 1 ||
+           (CALL(baseline, cublasLtMatrixLayoutSetAttribute, *layout,
+                 CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch, sizeof batch) &&
+            CALL(baseline, cublasLtMatrixLayoutSetAttribute, *layout,
+                 CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride));
+}
+
+static bool describe_product(bench_baseline *baseline, const tcmm_op *op) {
+    const storage matrices[LAYOUTS] = {
+        [LEFT] = storage_of(&op->b),
+        [RIGHT] = storage_of(&op->a),
+        /* Never read, but cuBLASLt refuses an FP8 one. */
+        [ADDEND] = {CUBLAS_OP_N, data_type(is_fp8(op->d.dtype) ? TCMM_BF16 : op->d.dtype),
+                    op->d.cols, op->d.rows},
+        [RESULT] = storage_of(&op->d),
+    };
+    bool ok = CALL(baseline, cublasLtMatmulDescCreate, &baseline->operation, compute_type(op),
+                   op->d.dtype == TCMM_S32 ? CUDA_R_32I : CUDA_R_32F) &&
+              CALL(baseline, cublasLtMatmulDescSetAttribute, baseline->operation,
+                   CUBLASLT_MATMUL_DESC_TRANSA, &matrices[LEFT].operation, sizeof(int32_t)) &&
+              CALL(baseline, cublasLtMatmulDescSetAttribute, baseline->operation,
+                   CUBLASLT_MATMUL_DESC_TRANSB, &matrices[RIGHT].operation, sizeof(int32_t));
+    for (int i = 0; ok && i < LAYOUTS; i++)
+        ok = describe_matrix(baseline, i, matrices[i], (int32_t)op->batch);
+    return ok;
+}
+
+int baseline_prepare(bench_baseline *baseline, const tcmm_op *op) {
+    forget_product(baseline);
+    const cublasLtMatrixLayout_t *layouts = baseline->layouts;
+    int found = 0;
+    const bool ok =
+        describe_product(baseline, op) &&
+        CALL(baseline, cublasLtMatmulAlgoGetHeuristic, (cublasLtHandle_t)baseline->handle,
+             baseline->operation, layouts[LEFT], layouts[RIGHT], layouts[ADDEND], layouts[RESULT],
+             baseline->preference, BASELINE_HEURISTICS, baseline->heuristics, &found);
+    return 1 + (ok ? found : 0);
+}
+
+static bool launch_gemm_ex(bench_baseline *baseline, const tcmm_op *op, const void *one,
+                           const void *zero) {
+    const storage left = storage_of(&op->b);
+    const storage right = storage_of(&op->a);
+    const cudaDataType out = data_type(op->d.dtype);
+    const int m = (int)op->d.rows;
+    const int n = (int)op->d.cols;
+    const int k = (int)op->a.cols;
+    if (op->batch == 1)
+        return CALL(baseline, cublasGemmEx, baseline->handle, left.operation, right.operation, n, m,
+                    k, one, op->b.data, left.type, (int)left.extent, op->a.data, right.type,
+                    (int)right.extent, zero, op->d.data, out, n, compute_type(op),
+                    CUBLAS_GEMM_DEFAULT);
+    return CALL(baseline, cublasGemmStridedBatchedEx, baseline->handle, left.operation,
+                right.operation, n, m, k, one, op->b.data, left.type, (int)left.extent,
+                op->b.batch_stride, op->a.data, right.type, (int)right.extent, op->a.batch_stride,
+                zero, op->d.data, out, n, op->d.batch_stride, (int)op->batch, compute_type(op),
+                CUBLAS_GEMM_DEFAULT);
+}
+
+bool baseline_launch(bench_baseline *baseline, int method, const tcmm_op *op) {
+    static const float float_one = 1;
+    static const int32_t integer_one = 1;
+    static const int32_t zero = 0; /* in either type */
+    const void *one = op->d.dtype == TCMM_S32 ? (const void *)&integer_one : &float_one;
+    if (method == BASELINE_GEMM_EX)
+        return launch_gemm_ex(baseline, op, one, &zero);
+    const cublasLtMatrixLayout_t *layouts = baseline->layouts;
+    return CALL(baseline, cublasLtMatmul, (cublasLtHandle_t)baseline->handle, baseline->operation,
+                one, op->b.data, layouts[LEFT], op->a.data, layouts[RIGHT], &zero,
+                is_fp8(op->d.dtype) ? NULL : op->d.data, layouts[ADDEND], op->d.data,
+                layouts[RESULT], &baseline->heuristics[method - 1].algo, baseline->workspace,
+                BASELINE_WORKSPACE_BYTES, baseline->stream);
+}

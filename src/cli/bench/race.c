@@ -1,0 +1,288 @@
+#include "cli/bench/race.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/fail.h"
+
+enum { FINALISTS = 4, TRIAL_ROUNDS = 4, MAX_FIELD = 3 + FINALISTS };
+/* One that screens slower than this, against the best, cannot win. */
+static const double contention = 1.2;
+
+/* ---- Planning ---- */
+
+static tcmm_op with_features(tcmm_op op, const race_rules *rules) {
+    if (rules->bias) {
+        op.bias = tcmm_row_major(NULL, op.d.dtype, 1, op.d.cols);
+        op.bias.batch_stride = 0;
+    }
+    op.activation = rules->activation;
+    op.flags = rules->reproducible ? TCMM_REPRODUCIBLE : 0;
+    return op;
+}
+
+static bool list_plans(tcmm_device *device, const tcmm_op *op, const tcmm_options *options,
+                       const race_rules *rules, bench_result *result) {
+    size_t count = 0;
+    tcmm_plan_info first = {.size = sizeof first};
+    if (tcmm_query_all(device, op, options, &first, 1, &count) != TCMM_OK)
+        return bench_fail("%s", tcmm_error());
+    const size_t wanted = rules->top > 0 && rules->top < count ? rules->top : count;
+    tcmm_plan_info *plans = cli_allocate(wanted, sizeof *plans);
+    result->plans = cli_allocate(wanted, sizeof *result->plans);
+    plans[0].size = sizeof *plans;
+    const bool ok = tcmm_query_all(device, op, options, plans, wanted, &count) == TCMM_OK ||
+                    bench_fail("%s", tcmm_error());
+    for (size_t i = 0; ok && i < wanted; i++) {
+        if (rules->within > 0 && plans[i].estimated_us > rules->within * first.estimated_us)
+            continue;
+        plan_timing *plan = &result->plans[result->plan_count++];
+        *plan = (plan_timing){"", plans[i].estimated_us, NAN, NAN};
+        memcpy(plan->name, plans[i].name, sizeof plan->name);
+    }
+    free(plans);
+    return ok;
+}
+
+static bool plan(tcmm_device *device, const tcmm_op *op, const tcmm_options *options,
+                 const race_rules *rules, bench_result *result) {
+    tcmm_plan_info pick = {.size = sizeof pick};
+    if (tcmm_query(device, op, options, &pick) != TCMM_OK)
+        return bench_fail("%s", tcmm_error());
+    result->plan = pick;
+    return !rules->all_kernels || list_plans(device, op, options, rules, result);
+}
+
+bool race_has_features(const race_rules *rules) {
+    return rules->bias || rules->reproducible || rules->activation != TCMM_NO_ACTIVATION;
+}
+
+tcmm_options race_options(const race_rules *rules) {
+    return (tcmm_options){
+        .size = sizeof(tcmm_options), .engine = rules->engine, .kernel = rules->kernel};
+}
+
+void race_plan(tcmm_device *device, const race_rules *rules, bench_result *result) {
+    const tcmm_op op = with_features(shape_op(&result->shape), rules);
+    const tcmm_options options = race_options(rules);
+    if (!plan(device, &op, &options, rules, result))
+        result_fail(result);
+}
+
+/* ---- The race ---- */
+
+typedef struct {
+    race_venue *venue;
+    const race_rules *rules;
+    bench_result *result;
+    contender field[MAX_FIELD];
+    size_t count;
+    contender *pick, *plain, *baseline; /* in the field, or NULL */
+} race;
+
+static contender *enter(race *heat, const contender *who) {
+    heat->field[heat->count] = *who;
+    return &heat->field[heat->count++];
+}
+
+static bool run_and_sample(race *heat, const contender *who, result_sample *sample) {
+    const bench_track *track = &heat->venue->track;
+    if (!verify_poison(track->gpu, &who->op) || !contender_launch(track, who, 0))
+        return false;
+    return verify_take_sample(track->gpu, &who->op, sample) ||
+           bench_fail("%s: %s", who->name, bench_problem());
+}
+
+/* A wrong result fails the case, but is still timed. */
+static bool verify(race *heat, const contender *who) {
+    race_venue *venue = heat->venue;
+    if (!run_and_sample(heat, who, &venue->sample))
+        return false;
+    if (!verify_sample(&venue->track.operands, &who->op, &venue->sample,
+                       heat->baseline ? &venue->baseline_sample : NULL)) {
+        bench_fail("wrong result from %s: %s", who->name, bench_problem());
+        result_fail(heat->result);
+    }
+    return true;
+}
+
+/* Fastest first, and those that cannot run last. */
+static int compare_times(const void *left, const void *right) {
+    const double a = fmin(((const contender *)left)->us, INFINITY);
+    const double b = fmin(((const contender *)right)->us, INFINITY);
+    return (a > b) - (a < b);
+}
+
+/* Sorts the field, and counts those at its head that could win. */
+static size_t count_contending(contender *field, size_t count) {
+    qsort(field, count, sizeof *field, compare_times);
+    size_t contending = 0;
+    while (contending < count && field[contending].us <= contention * field[0].us)
+        contending++;
+    return contending;
+}
+
+/* Lists cuBLAS's methods. A first launch outside any graph loads a kernel, or is refused. */
+static size_t list_baseline(bench_track *track, double guess_us, contender *methods) {
+    const int count = baseline_prepare(track->baseline, &track->operands.op);
+    for (int i = 0; i < count; i++) {
+        contender *who = &methods[i];
+        *who = (contender){.name = "cublasGemmEx", .method = i, .op = track->operands.op};
+        if (i != BASELINE_GEMM_EX)
+            (void)snprintf(who->name, sizeof who->name, "cublasLt heuristic %d", i - 1);
+        who->us = contender_launch(track, who, 0) ? guess_us : NAN;
+    }
+    return (size_t)count;
+}
+
+/* Enters cuBLAS's fastest method, if it has any. */
+static bool enter_baseline(race *heat) {
+    race_venue *venue = heat->venue;
+    contender methods[1 + BASELINE_HEURISTICS];
+    const double guess_us = heat->pick ? heat->result->plan.estimated_us : INFINITY;
+    size_t count = list_baseline(&venue->track, guess_us, methods);
+    if (!time_briefly(&venue->track, methods, count))
+        return false;
+    count = count_contending(methods, count);
+    if (count > 1 &&
+        !time_interleaved(&venue->track, methods, count, TRIAL_ROUNDS, heat->rules->replay_us / 10))
+        return false;
+    if (count_contending(methods, count) == 0)
+        return true;
+    if (!run_and_sample(heat, methods, &venue->baseline_sample))
+        return false;
+    if (verify_roughly(&venue->track.operands, &venue->baseline_sample)) {
+        heat->baseline = enter(heat, methods);
+    } else {
+        bench_fail("wrong result from %s: %s", methods->name, bench_problem());
+        result_fail(heat->result);
+    }
+    return true;
+}
+
+/* Enters the planner's pick, and beside it the plain product if the pick does more than that. */
+static bool enter_tcmm(race *heat) {
+    race_venue *venue = heat->venue;
+    const race_rules *rules = heat->rules;
+    const bench_operands *operands = &venue->track.operands;
+    contender ours = {.method = METHOD_TCMM,
+                      .op = with_features(operands->op, rules),
+                      .options = race_options(rules)};
+    ours.options.stream = gpu_stream(venue->track.gpu);
+    ours.options.workspace = arena_workspace(&venue->arena);
+    ours.options.workspace_bytes = TCMM_MAX_WORKSPACE_BYTES;
+    if ((rules->bias && !arena_add_bias(&venue->arena, operands, &ours.op)) ||
+        !plan(venue->track.device, &ours.op, &ours.options, rules, heat->result))
+        return false;
+    memcpy(ours.name, heat->result->plan.name, sizeof ours.name);
+    ours.us = heat->result->plan.estimated_us;
+    heat->pick = enter(heat, &ours);
+    if (race_has_features(rules)) {
+        heat->plain = enter(heat, &ours);
+        heat->plain->op = operands->op;
+        (void)snprintf(heat->plain->name, sizeof ours.name, "the plain product");
+    }
+    return true;
+}
+
+static plan_timing *plan_named(const bench_result *result, const char *name) {
+    for (size_t i = 0; i < result->plan_count; i++)
+        if (strcmp(result->plans[i].name, name) == 0)
+            return &result->plans[i];
+    return NULL;
+}
+
+/* Screens every plan, and enters the best few beside the pick. */
+static bool enter_finalists(race *heat, contender *rivals) {
+    bench_result *result = heat->result;
+    for (size_t i = 0; i < result->plan_count; i++) {
+        rivals[i] = *heat->pick;
+        rivals[i].options.kernel = result->plans[i].name;
+        rivals[i].us = result->plans[i].estimated_us;
+        memcpy(rivals[i].name, result->plans[i].name, sizeof rivals[i].name);
+    }
+    if (!time_briefly(&heat->venue->track, rivals, result->plan_count))
+        return false;
+    for (size_t i = 0; i < result->plan_count; i++) {
+        result->plans[i].screened_us = rivals[i].us;
+        if (isnan(rivals[i].us))
+            result_fail(result);
+    }
+    const size_t contending = count_contending(rivals, result->plan_count);
+    for (size_t i = 0, entered = 0; i < contending && entered < FINALISTS; i++) {
+        if (strcmp(rivals[i].name, heat->pick->name) != 0) {
+            enter(heat, &rivals[i]);
+            entered++;
+        }
+    }
+    return true;
+}
+
+static bool screen_plans(race *heat) {
+    contender *rivals = cli_allocate(heat->result->plan_count, sizeof *rivals);
+    const bool ok = enter_finalists(heat, rivals);
+    free(rivals);
+    return ok;
+}
+
+/* Verifies our entries, and replaces their estimates, which set the length of their graphs. */
+static bool qualify(race *heat) {
+    const size_t ours = heat->plain ? 2 : 1;
+    for (size_t i = 0; i < ours; i++)
+        if (!verify(heat, &heat->pick[i]))
+            return false;
+    return time_briefly(&heat->venue->track, heat->pick, ours) && !isnan(heat->pick->us) &&
+           !isnan(heat->pick[ours - 1].us);
+}
+
+/* Writes down the times, and verifies a plan that beat the pick. */
+static bool record(race *heat) {
+    bench_result *result = heat->result;
+    result->tcmm_us = heat->pick ? heat->pick->us : NAN;
+    result->plain_us = heat->plain ? heat->plain->us : NAN;
+    if (heat->baseline) {
+        result->cublas_us = heat->baseline->us;
+        (void)snprintf(result->cublas_method, sizeof result->cublas_method, "%.31s",
+                       heat->baseline->name);
+    }
+    const contender *winner = heat->pick;
+    for (const contender *who = heat->field; winner && who < heat->field + heat->count; who++) {
+        plan_timing *timing = plan_named(result, who->name);
+        if (!timing)
+            continue;
+        timing->measured_us = who->us;
+        winner = who->us < winner->us ? who : winner;
+    }
+    return winner == heat->pick || verify(heat, winner);
+}
+
+static bool run(race *heat) {
+    race_venue *venue = heat->venue;
+    if (venue->lost)
+        return bench_fail("not run: an earlier case left the GPU unusable");
+    if (!arena_place(&venue->arena, &heat->result->shape, &venue->track.operands))
+        return false;
+    venue->track.next_copy = 0;
+    if (!enter_tcmm(heat))
+        result_fail(heat->result); /* cuBLAS may still run it */
+    if (venue->track.baseline && !enter_baseline(heat))
+        return false;
+    if (heat->pick && (!qualify(heat) || (heat->rules->all_kernels && !screen_plans(heat))))
+        return false;
+    return heat->count == 0 || (time_interleaved(&venue->track, heat->field, heat->count,
+                                                 heat->rules->rounds, heat->rules->replay_us) &&
+                                record(heat));
+}
+
+void race_run(race_venue *venue, const race_rules *rules, bench_result *result) {
+    race heat = {.venue = venue, .rules = rules, .result = result};
+    if (!run(&heat)) {
+        /* What stopped the case matters more than what it had noted before. */
+        result->error[0] = '\0';
+        result_fail(result);
+        venue->lost = !gpu_wait(venue->track.gpu);
+    }
+    result->verified = result->error[0] == '\0';
+}

@@ -1,0 +1,168 @@
+#include "cli/bench/result.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/fail.h"
+#include "cli/json.h"
+#include "cli/parse.h"
+#include "cli/text.h"
+
+bench_result result_start(const bench_shape *shape) {
+    return (bench_result){.shape = *shape,
+                          .plan.estimated_us = NAN,
+                          .tcmm_us = NAN,
+                          .cublas_us = NAN,
+                          .plain_us = NAN};
+}
+
+void result_fail(bench_result *result) {
+    if (!*result->error)
+        cli_append(result->error, sizeof result->error, "%s", bench_problem());
+}
+
+const plan_timing *result_best_plan(const bench_result *result) {
+    const plan_timing *best = NULL;
+    for (size_t i = 0; i < result->plan_count; i++)
+        if (result->plans[i].measured_us < (best ? best->measured_us : INFINITY))
+            best = &result->plans[i];
+    return best;
+}
+
+double result_speedup(const bench_result *result) {
+    return result->verified ? result->cublas_us / result->tcmm_us : NAN;
+}
+
+double result_cost(const bench_result *result) {
+    return result->verified ? result->tcmm_us / result->plain_us : NAN;
+}
+
+double result_pick_ratio(const bench_result *result) {
+    const plan_timing *best = result_best_plan(result);
+    return result->verified && best ? result->tcmm_us / best->measured_us : NAN;
+}
+
+void results_free(result_list *results) {
+    for (size_t i = 0; i < results->count; i++)
+        free(results->items[i].plans);
+    free(results->items);
+}
+
+/* ---- Writing ---- */
+
+static json_t *text_or_null(const char *text) {
+    return cli_json_text(*text ? text : NULL);
+}
+
+static json_t *plans_to_json(const bench_result *result) {
+    json_t *plans = json_array();
+    for (size_t i = 0; i < result->plan_count; i++) {
+        const plan_timing *plan = &result->plans[i];
+        json_array_append_new(plans, json_pack("{so so so so}", "name", cli_json_text(plan->name),
+                                               "estimated_us", cli_json_number(plan->estimated_us),
+                                               "screened_us", cli_json_number(plan->screened_us),
+                                               "measured_us", cli_json_number(plan->measured_us)));
+    }
+    return plans;
+}
+
+json_t *result_to_json(const bench_result *result, const char *device) {
+    const bench_shape *shape = &result->shape;
+    const tcmm_plan_info *plan = &result->plan;
+    const plan_timing *best = result_best_plan(result);
+    const struct {
+        const char *key;
+        json_t *value; /* NULL leaves the key out */
+    } members[] = {
+        {"family", cli_json_text(shape->family)},
+        {"in", json_string(tcmm_dtype_name(shape->in))},
+        {"out", json_string(tcmm_dtype_name(shape->out))},
+        {"m", json_integer(shape->m)},
+        {"n", json_integer(shape->n)},
+        {"k", json_integer(shape->k)},
+        {"a", json_string(shape_layout_name(shape->a_col_major))},
+        {"b", json_string(shape_layout_name(shape->b_col_major))},
+        {"batch", json_integer(shape->batch)},
+        {"tcmm_us", cli_json_number(result->tcmm_us)},
+        {"cublas_us", cli_json_number(result->cublas_us)},
+        {"plain_us", isnan(result->plain_us) ? NULL : cli_json_number(result->plain_us)},
+        {"verified", json_boolean(result->verified)},
+        {"kernel", text_or_null(plan->kernel)},
+        {"plan", text_or_null(plan->name)},
+        {"engine", cli_json_text(*plan->name ? cli_engine_name(plan->engine) : NULL)},
+        {"estimated_us", cli_json_number(plan->estimated_us)},
+        {"cublas_method", text_or_null(result->cublas_method)},
+        {"device", cli_json_text(device)},
+        {"error", text_or_null(result->error)},
+        {"best_plan", best ? cli_json_text(best->name) : NULL},
+        {"best_us", best ? cli_json_number(best->measured_us) : NULL},
+        {"plans", result->plans ? plans_to_json(result) : NULL},
+    };
+    json_t *object = json_object();
+    for (size_t i = 0; i < sizeof members / sizeof *members; i++)
+        if (members[i].value)
+            json_object_set_new(object, members[i].key, members[i].value);
+    return object;
+}
+
+/* ---- Reading ---- */
+
+static double read_time(const json_t *object, const char *key) {
+    const double us = json_number_value(json_object_get(object, key));
+    return us > 1e-6 && us < 1e15 ? us : NAN;
+}
+
+static void read_text(const json_t *object, const char *key, char *text, size_t capacity) {
+    const char *value = json_string_value(json_object_get(object, key));
+    *text = '\0';
+    cli_append(text, capacity, "%s", value ? value : "");
+    cli_make_printable(text);
+}
+
+static int read_result(const json_t *object, const char *path, size_t index, bench_result *result) {
+    bench_shape shape = shape_default();
+    for (int column = 0; column < COLUMNS; column++) {
+        const char *key = shape_column_names[column];
+        const json_t *value = json_object_get(object, key);
+        char what[256] = "";
+        char number[32] = "";
+        cli_append(what, sizeof what, "%.200s: case %zu: %s", path, index + 1, key);
+        cli_append(number, sizeof number, "%.17g", json_number_value(value));
+        if (!value)
+            return cli_fail(CLI_BAD_INPUT, "%s is missing", what);
+        const int code = shape_set(&shape, (shape_column)column,
+                                   json_is_string(value) ? json_string_value(value) : number, what);
+        if (code != CLI_OK)
+            return code;
+    }
+    *result = result_start(&shape);
+    result->tcmm_us = read_time(object, "tcmm_us");
+    result->cublas_us = read_time(object, "cublas_us");
+    result->plain_us = read_time(object, "plain_us");
+    result->verified = json_is_true(json_object_get(object, "verified"));
+    read_text(object, "plan", result->plan.name, sizeof result->plan.name);
+    read_text(object, "error", result->error, sizeof result->error);
+    return CLI_OK;
+}
+
+int results_read(const char *path, result_list *results) {
+    json_error_t error;
+    json_t *cases = json_load_file(path, 0, &error);
+    if (!cases && error.line < 0)
+        return cli_fail(CLI_BAD_INPUT, "%s", error.text);
+    if (!cases)
+        return cli_fail(CLI_BAD_INPUT, "%s: line %d: %s", path, error.line, error.text);
+    const size_t count = json_array_size(cases);
+    int code = CLI_OK;
+    if (count == 0 || count > SHAPES_MAX_ROWS)
+        code = cli_fail(CLI_BAD_INPUT, "%s: not an array of 1 to %d cases from tcmm bench --json",
+                        path, SHAPES_MAX_ROWS);
+    else
+        *results = (result_list){cli_allocate(count, sizeof *results->items), count, ""};
+    for (size_t i = 0; code == CLI_OK && i < count; i++)
+        code = read_result(json_array_get(cases, i), path, i, &results->items[i]);
+    read_text(json_array_get(cases, 0), "device", results->device, sizeof results->device);
+    json_decref(cases);
+    return code;
+}

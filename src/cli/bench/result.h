@@ -1,0 +1,52 @@
+/* What is known of one case, and its JSON form. A time that was not taken is NaN. */
+#ifndef TCMM_CLI_BENCH_RESULT_H
+#define TCMM_CLI_BENCH_RESULT_H
+
+#include <jansson.h>
+
+#include "cli/bench/problem.h"
+#include "cli/bench/shapes.h"
+
+typedef struct {
+    char name[128];
+    double estimated_us;
+    double screened_us; /* from a few launches */
+    double measured_us; /* from the race, which only the best few enter */
+} plan_timing;
+
+typedef struct {
+    bench_shape shape;
+    tcmm_plan_info plan; /* its name is empty if there is none */
+    double tcmm_us, cublas_us;
+    double plain_us; /* tcmm with no bias, activation or reproducible mode */
+    char cublas_method[32];
+    bool verified;
+    char error[BENCH_PROBLEM_BYTES];
+    plan_timing *plans; /* the owner frees it */
+    size_t plan_count;
+} bench_result;
+
+bench_result result_start(const bench_shape *shape);
+/* Records bench_problem() as the case's error, unless it has one. */
+void result_fail(bench_result *result);
+/* The fastest plan of the race, or NULL. */
+const plan_timing *result_best_plan(const bench_result *result);
+
+/* Ratios, NaN where a time is missing or the result is not verified. */
+double result_speedup(const bench_result *result);    /* cuBLAS's time over ours */
+double result_cost(const bench_result *result);       /* our time over our plain time */
+double result_pick_ratio(const bench_result *result); /* our time over the best plan's */
+
+typedef struct {
+    bench_result *items;
+    size_t count;
+    char device[128];
+} result_list;
+
+void results_free(result_list *results);
+
+json_t *result_to_json(const bench_result *result, const char *device);
+/* Reads back what --json wrote, apart from its lists of plans. */
+int results_read(const char *path, result_list *results);
+
+#endif

@@ -1,0 +1,313 @@
+/* Reads a shape file: a table in UTF-8, UTF-16 or Latin-1, with any of the usual delimiters. The
+ * header is the first line that names m, n and k, and lines above it are a title. */
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/bench/shapes.h"
+#include "cli/fail.h"
+
+enum { CELL_BYTES = 128, NO_CELL = -1 };
+
+typedef struct {
+    const char *name; /* of the file */
+    const char *next;
+    size_t line;
+    char delimiter; /* a space stands for any run of blanks */
+    bool row_ended;
+} cursor;
+
+typedef struct {
+    char delimiter;
+    int cell_of[COLUMNS];
+    int width;
+    const char *repeated; /* a column that it names twice */
+} header;
+
+/* ---- Encodings ---- */
+
+static char *put_utf8(char *to, unsigned code) {
+    if (code >= 0x800) {
+        *to++ = (char)(0xe0 | code >> 12);
+        *to++ = (char)(0x80 | (code >> 6 & 0x3f));
+    } else if (code >= 0x80) {
+        *to++ = (char)(0xc0 | code >> 6);
+    }
+    *to++ = (char)(code < 0x80 ? code : 0x80 | (code & 0x3f));
+    return to;
+}
+
+/* The length of the well-formed UTF-8 sequence at `text`, or 0. */
+static size_t utf8_length(const unsigned char *text, size_t left) {
+    static const unsigned least[] = {0, 0, 0x80, 0x800, 0x10000};
+    size_t length = 0;
+    while (length < 8 && (*text << length & 0x80))
+        length++;
+    if (length == 0)
+        return 1;
+    if (length == 1 || length > 4 || length > left)
+        return 0;
+    unsigned code = *text & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3fU);
+    }
+    return code >= least[length] && code <= 0x10ffff && code >> 11 != 0x1b ? length : 0;
+}
+
+static char *from_utf16(char *to, const unsigned char *text, size_t length, bool big_endian) {
+    for (size_t i = 0; i + 1 < length; i += 2) {
+        const unsigned code = (unsigned)text[i + !big_endian] << 8 | text[i + big_endian];
+        to = put_utf8(to, code >> 11 == 0x1b ? 0xfffd : code);
+    }
+    return to;
+}
+
+/* Bytes that are not UTF-8 are taken as Latin-1. */
+static char *from_bytes(char *to, const unsigned char *text, size_t length) {
+    for (size_t i = 0; i < length;) {
+        const size_t sequence = utf8_length(text + i, length - i);
+        memcpy(to, text + i, sequence);
+        to = sequence ? to + sequence : put_utf8(to, text[i++]);
+        i += sequence;
+    }
+    return to;
+}
+
+/* NULL if it holds a zero, as no text does. */
+static char *decode(const unsigned char *text, size_t length) {
+    char *decoded = cli_allocate(2 * length + 1, 1);
+    const bool little = length >= 2 && ((text[0] == 0xff && text[1] == 0xfe) || !text[1]);
+    const bool big = length >= 2 && ((text[0] == 0xfe && text[1] == 0xff) || !text[0]);
+    const char *end =
+        little || big ? from_utf16(decoded, text, length, big) : from_bytes(decoded, text, length);
+    if (decoded + strlen(decoded) == end)
+        return decoded;
+    free(decoded);
+    return NULL;
+}
+
+/* ---- Cells ---- */
+
+static bool ends_line(char letter) {
+    return letter == '\0' || letter == '\n' || letter == '\r';
+}
+
+static bool is_delimiter(const cursor *at, char letter) {
+    return letter == at->delimiter || (at->delimiter == ' ' && letter == '\t');
+}
+
+/* The length of the blank or byte-order mark at `text`, or 0. */
+static size_t blank_length(const char *text) {
+    if (*text == ' ' || *text == '\t' || *text == '\x1a')
+        return 1;
+    if (text[0] == '\xc2' && text[1] == '\xa0')
+        return 2;
+    return strncmp(text, "\ufeff", 3) == 0 ? 3 : 0;
+}
+
+static void skip_blanks(cursor *at) {
+    while (blank_length(at->next) && (at->delimiter == ' ' || *at->next != at->delimiter))
+        at->next += blank_length(at->next);
+}
+
+static void skip_line(cursor *at) {
+    at->next += strcspn(at->next, "\r\n");
+    at->next += strspn(at->next, "\r") > 0 && at->next[1] == '\n';
+    at->next += *at->next != '\0';
+    at->line++;
+}
+
+static void trim(char *cell) {
+    size_t start = 0;
+    while (blank_length(cell + start))
+        start += blank_length(cell + start);
+    size_t end = start;
+    for (size_t i = start; cell[i]; i += blank_length(cell + i) ? blank_length(cell + i) : 1)
+        if (!blank_length(cell + i))
+            end = i + 1;
+    memmove(cell, cell + start, end - start);
+    cell[end - start] = '\0';
+}
+
+/* Reads one cell, of which it keeps the start. A quoted cell may span lines if `multiline`.
+ * Returns false if its quote is not closed. */
+static bool read_cell(cursor *at, char cell[CELL_BYTES], bool multiline) {
+    size_t length = 0;
+    skip_blanks(at);
+    bool quoted = *at->next == '"';
+    for (at->next += quoted; *at->next; at->next++) {
+        const char letter = *at->next;
+        if (ends_line(letter) ? !(quoted && multiline) : !quoted && is_delimiter(at, letter))
+            break;
+        at->line += letter == '\n';
+        if (quoted && letter == '"' && at->next[1] != '"') {
+            quoted = false;
+            continue;
+        }
+        at->next += quoted && letter == '"';
+        if (length + 1 < CELL_BYTES)
+            cell[length++] = letter;
+    }
+    cell[length] = '\0';
+    trim(cell);
+    at->row_ended = ends_line(*at->next);
+    at->next += !at->row_ended;
+    return !quoted;
+}
+
+/* ---- Rows ---- */
+
+static int column_named(char *cell) {
+    for (char *letter = cell; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    const char *name = cell + strspn(cell, "# ");
+    for (int column = 0; column < COLUMNS; column++)
+        if (*name == *shape_column_names[column] && strcmp(name, shape_column_names[column]) == 0)
+            return column;
+    return NO_CELL;
+}
+
+static bool read_header(cursor at, char delimiter, header *found) {
+    *found = (header){.delimiter = delimiter};
+    for (int column = 0; column < COLUMNS; column++)
+        found->cell_of[column] = NO_CELL;
+    at.delimiter = delimiter;
+    for (at.row_ended = false; !at.row_ended; found->width++) {
+        char cell[CELL_BYTES];
+        read_cell(&at, cell, false);
+        /* Words between spaces are a header only if all are ours; else they are a title. */
+        const int column = column_named(cell);
+        if (column == NO_CELL && delimiter == ' ' && *cell)
+            return false;
+        if (column != NO_CELL && found->cell_of[column] != NO_CELL)
+            found->repeated = shape_column_names[column];
+        if (column != NO_CELL)
+            found->cell_of[column] = found->width;
+    }
+    return found->cell_of[COLUMN_M] != NO_CELL && found->cell_of[COLUMN_N] != NO_CELL &&
+           found->cell_of[COLUMN_K] != NO_CELL;
+}
+
+static bool is_comment(cursor at) {
+    skip_blanks(&at);
+    return at.next[*at.next == '"'] == '#';
+}
+
+static int find_header(cursor *at, header *found) {
+    for (; *at->next && at->line <= SHAPES_MAX_ROWS; skip_line(at)) {
+        for (const char *delimiter = "\t,;| "; *delimiter && !is_comment(*at); delimiter++) {
+            if (!read_header(*at, *delimiter, found))
+                continue;
+            return found->repeated
+                       ? cli_fail(CLI_BAD_INPUT, "%s: line %zu: two columns are named %s", at->name,
+                                  at->line, found->repeated)
+                       : CLI_OK;
+        }
+    }
+    return cli_fail(CLI_BAD_INPUT, "%s: no header: one line must name the columns m, n and k",
+                    at->name);
+}
+
+static int read_cells(cursor *at, const header *columns, char cells[COLUMNS][CELL_BYTES]) {
+    const size_t line = at->line;
+    at->row_ended = false;
+    for (int index = 0; !at->row_ended; index++) {
+        char cell[CELL_BYTES];
+        if (!read_cell(at, cell, true))
+            return cli_fail(CLI_BAD_INPUT, "%s: line %zu: a quote is never closed", at->name, line);
+        if (*cell && index >= columns->width)
+            return cli_fail(CLI_BAD_INPUT, "%s: line %zu: more cells than the header has", at->name,
+                            line);
+        for (int column = 0; *cell && column < COLUMNS; column++)
+            if (columns->cell_of[column] == index)
+                memcpy(cells[column], cell, strlen(cell) + 1);
+    }
+    return CLI_OK;
+}
+
+static int append(const cursor *at, shape_list *shapes, const bench_shape *shape) {
+    if (shapes->count == SHAPES_MAX_ROWS)
+        return cli_fail(CLI_BAD_INPUT, "%s: more than %d cases", at->name, SHAPES_MAX_ROWS);
+    if ((shapes->count & (shapes->count - 1)) == 0)
+        shapes->items = cli_resize(shapes->items, 2 * shapes->count + 1, sizeof *shape);
+    shapes->items[shapes->count++] = *shape;
+    return CLI_OK;
+}
+
+/* Adds the row's case, unless it has nothing in our columns. */
+static int read_row(cursor *at, const header *columns, shape_list *shapes) {
+    bench_shape shape = shape_default();
+    const size_t line = at->line;
+    char cells[COLUMNS][CELL_BYTES];
+    for (int column = 0; column < COLUMNS; column++)
+        cells[column][0] = '\0';
+    int code = read_cells(at, columns, cells);
+    bool blank = true;
+    for (int column = 0; column < COLUMNS; column++)
+        blank = blank && !*cells[column];
+    if (blank)
+        return code;
+    for (int column = 0; code == CLI_OK && column < COLUMNS; column++) {
+        char what[2 * CELL_BYTES];
+        (void)snprintf(what, sizeof what, "%.200s: line %zu: %s", at->name, line,
+                       shape_column_names[column]);
+        if (*cells[column])
+            code = shape_set(&shape, (shape_column)column, cells[column], what);
+        else if (column <= COLUMN_K)
+            code = cli_fail(CLI_BAD_INPUT, "%s is missing", what);
+    }
+    shape_complete(&shape);
+    return code == CLI_OK ? append(at, shapes, &shape) : code;
+}
+
+static int read_table(cursor at, shape_list *shapes) {
+    header columns = {0};
+    int code = find_header(&at, &columns);
+    at.delimiter = columns.delimiter;
+    for (skip_line(&at); code == CLI_OK && *at.next; skip_line(&at)) {
+        header again; /* joined files repeat it, perhaps in another order */
+        if (ends_line(*at.next) || is_comment(at))
+            continue;
+        if (read_header(at, at.delimiter, &again) && !again.repeated)
+            columns = again;
+        else
+            code = read_row(&at, &columns, shapes);
+    }
+    if (code == CLI_OK && shapes->count == 0)
+        return cli_fail(CLI_BAD_INPUT, "%s: no cases under the header", at.name);
+    return code;
+}
+
+int shapes_parse(const char *name, const char *text, size_t length, shape_list *shapes) {
+    *shapes = (shape_list){0};
+    if (length > SHAPES_MAX_FILE_BYTES)
+        return cli_fail(CLI_BAD_INPUT, "%s: a shape file holds at most %d MiB", name,
+                        SHAPES_MAX_FILE_BYTES >> 20);
+    char *decoded = decode((const unsigned char *)text, length);
+    if (!decoded)
+        return cli_fail(CLI_BAD_INPUT, "%s: not a text file; save the sheet as CSV", name);
+    const int code = read_table((cursor){name, decoded, 1, ' ', false}, shapes);
+    free(decoded);
+    if (code != CLI_OK) {
+        free(shapes->items);
+        *shapes = (shape_list){0};
+    }
+    return code;
+}
+
+int shapes_read(const char *path, shape_list *shapes) {
+    FILE *file = fopen(strcmp(path, "-") == 0 ? "/dev/stdin" : path, "rb");
+    if (!file)
+        return cli_fail(CLI_BAD_INPUT, "%s: %s", path, strerror(errno));
+    char *text = cli_allocate(SHAPES_MAX_FILE_BYTES + 1, 1);
+    const size_t length = fread(text, 1, SHAPES_MAX_FILE_BYTES + 1, file);
+    const int code = ferror(file) ? cli_fail(CLI_BAD_INPUT, "%s: %s", path, strerror(errno))
+                                  : shapes_parse(path, text, length, shapes);
+    (void)fclose(file);
+    free(text);
+    return code;
+}
