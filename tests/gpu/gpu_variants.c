@@ -1,0 +1,224 @@
+/* Forces every multiplying row of the variant table, at sizes drawn from its own tile. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpu/plans.h"
+#include "kernels/params.h"
+#include "kernels/variants.h"
+
+static const tcmm_variant table[] = {
+#define TCMM_KERNEL(name, family, target, input, tile_m, tile_n, groups, mode, depth) \
+    {#name,                                                                           \
+     TCMM_FAMILY_##family,                                                            \
+     TCMM_TARGET_##target,                                                            \
+     TCMM_INPUT_##input,                                                              \
+     tile_m,                                                                          \
+     tile_n,                                                                          \
+     groups,                                                                          \
+     TCMM_MODE_##mode,                                                                \
+     depth},
+#include "kernels/variants.def"
+#undef TCMM_KERNEL
+};
+
+enum { CASES_PER_ROW = 30, PLANS_PER_CASE = 4, FAILURES_PER_ROW = 3, MOST_PANELS = 40 };
+
+typedef enum {
+    SHAPE_EDGES,      /* around the edges of a tile or two, with a short k */
+    SHAPE_DEEP,       /* k goes several times round the pipeline */
+    SHAPE_MANY_TILES, /* more tiles than blocks */
+} shape_kind;
+
+/* Their number is odd, so that each meets every layout. */
+static const shape_kind shape_cycle[] = {SHAPE_MANY_TILES, SHAPE_DEEP, SHAPE_EDGES, SHAPE_EDGES,
+                                         SHAPE_EDGES};
+
+static tcmm_dtype input_type(const tcmm_variant *row, test_rng *rng) {
+    static const tcmm_dtype any[] = {TCMM_F32,  TCMM_F32,  TCMM_F16,  TCMM_BF16,
+                                     TCMM_TF32, TCMM_E4M3, TCMM_E5M2, TCMM_F32FAST};
+    switch (row->input) {
+    case TCMM_INPUT_F16: return TCMM_F16;
+    case TCMM_INPUT_BF16: return TCMM_BF16;
+    case TCMM_INPUT_TF32: return TCMM_TF32;
+    case TCMM_INPUT_S8: return TCMM_S8;
+    case TCMM_INPUT_FP8:
+    case TCMM_INPUT_FP8FAST: return test_one_in(rng, 2) ? TCMM_E4M3 : TCMM_E5M2;
+    case TCMM_INPUT_F32: return TCMM_F32;
+    case TCMM_INPUT_F32FAST: return TCMM_F32FAST;
+    default: return any[test_random(rng) % (sizeof any / sizeof *any)];
+    }
+}
+
+/* At, beside or short of the end of tile number `tiles`. */
+static int64_t near_edge(test_rng *rng, int64_t tile, int64_t tiles) {
+    switch (test_between(rng, 0, 5)) {
+    case 0: return tiles * tile - 1;
+    case 1: return tiles * tile + 1;
+    case 2: return tiles * tile - test_between(rng, 0, tile - 1);
+    case 3: return tiles * tile - 8 * test_between(rng, 0, (tile - 1) / 8);
+    default: return tiles * tile;
+    }
+}
+
+static int64_t edge_size(test_rng *rng, int64_t tile) {
+    if (test_one_in(rng, 8))
+        return test_between(rng, 1, 3);
+    return near_edge(rng, tile, test_between(rng, 1, 2));
+}
+
+static void choose_shape(test_case *call, const tcmm_variant *row, shape_kind kind, test_rng *rng) {
+    const bool planes = row->input == TCMM_INPUT_F32 || row->input == TCMM_INPUT_F32FAST;
+    const int64_t panel = TCMM_PANEL_BYTES / (planes ? 2 : test_format_of(call->a.dtype)->bytes);
+    int64_t panels = test_between(rng, 1, 3);
+    call->batch = kind != SHAPE_DEEP && test_one_in(rng, 4) ? 2 : 1;
+    if (kind == SHAPE_EDGES) {
+        call->m = edge_size(rng, row->tile_m);
+        call->n = edge_size(rng, row->tile_n);
+    } else if (kind == SHAPE_DEEP) {
+        call->m = near_edge(rng, row->tile_m, 1);
+        call->n = near_edge(rng, row->tile_n, 1);
+        panels = test_between(rng, MOST_PANELS / 2, MOST_PANELS);
+    } else {
+        call->m = near_edge(rng, row->tile_m, test_between(rng, 3, 4) / call->batch);
+        call->n = near_edge(rng, row->tile_n, row->tile_n > 128 ? 2 : 3);
+        panels = test_between(rng, 1, 6);
+    }
+    call->k = near_edge(rng, panel, panels);
+    if (test_one_in(rng, 3)) { /* for the plans that swap the operands */
+        const int64_t m = call->m;
+        call->m = call->n;
+        call->n = m;
+    }
+}
+
+static case_operand aligned_layout(tcmm_dtype dtype, bool col_major, int64_t rows, int64_t cols) {
+    return (case_operand){
+        .dtype = dtype, .col_major = col_major, .padding = -(col_major ? rows : cols) & 15};
+}
+
+/* The operand keeps its random, mostly awkward, strides one time in four. */
+static void choose_layout(case_operand *operand, bool col_major, int64_t rows, int64_t cols,
+                          test_rng *rng) {
+    if (test_one_in(rng, 4)) {
+        operand->col_major = col_major;
+        operand->offset |= test_one_in(rng, 2);
+    } else {
+        *operand = aligned_layout(operand->dtype, col_major, rows, cols);
+    }
+}
+
+static void remove_epilogue(test_case *call) {
+    call->alpha = 1;
+    call->beta = 0;
+    call->device_alpha = call->device_beta = false;
+    call->c = call->bias = call->scale_a = call->scale_b = (case_operand){0};
+    call->activation = TCMM_NO_ACTIVATION;
+}
+
+/* A random call gives the types, the epilogue and the data; the row and the index give the rest. */
+static test_case case_for(const tcmm_variant *row, int index, shape_kind kind, test_rng *rng) {
+    test_case call = case_random(rng, input_type(row, rng), 64);
+    choose_shape(&call, row, kind, rng);
+    choose_layout(&call.a, index & 1, call.m, call.k, rng);
+    choose_layout(&call.b, !(index & 2), call.k, call.n, rng);
+    choose_layout(&call.d, index & 4, call.m, call.n, rng);
+    if (test_one_in(rng, 3))
+        remove_epilogue(&call);
+    if (call.alpha == 0 && !call.device_alpha)
+        call.alpha = 2; /* or there would be nothing to multiply */
+    call.flags = row->input == TCMM_INPUT_FP8FAST ? TCMM_FAST_ACCUMULATE : 0;
+    if (kind == SHAPE_DEEP && !test_one_in(rng, 4))
+        call.data = CASE_INTEGERS; /* every split of k gives the same bits, and one check */
+    return call;
+}
+
+typedef struct {
+    const tcmm_variant *rows[TCMM_VARIANT_COUNT];
+    int count;
+    atomic_int runs, idle_rows;
+} row_list;
+
+static uint64_t seed_of(const char *name) {
+    uint64_t seed = 0;
+    for (; *name; name++)
+        seed = test_mix(seed, (uint64_t)*name);
+    return seed;
+}
+
+static int check_row(void *context, int index) {
+    row_list *list = context;
+    const tcmm_variant *row = list->rows[index];
+    test_rng rng = {seed_of(row->name)};
+    plan_survey survey = {
+        .rng = {test_random(&rng)}, .plans_per_case = PLANS_PER_CASE, .patience = FAILURES_PER_ROW};
+    for (int i = 0; i < gpu_scaled(CASES_PER_ROW) || (survey.runs == 0 && i < CASES_PER_ROW); i++) {
+        const shape_kind kind = shape_cycle[(size_t)i % (sizeof shape_cycle / sizeof *shape_cycle)];
+        const test_case call = case_for(row, i, kind, &rng);
+        tcmm_options options = gpu_options();
+        options.kernel = row->name;
+        options.sm_limit = kind == SHAPE_MANY_TILES ? (int32_t)test_between(&rng, 1, 5) : 0;
+        const int failures = survey.failures;
+        survey_case(&survey, &call, &options);
+        if (survey.failures > failures && options.sm_limit)
+            fprintf(stderr, "%s: that was with an SM limit of %d\n", row->name, options.sm_limit);
+    }
+    if (survey.runs == 0) {
+        fprintf(stderr, "%s ran no case: %s\n", row->name, tcmm_error());
+        list->idle_rows++;
+    }
+    list->runs += survey.runs;
+    return survey.failures;
+}
+
+static bool is_selected(const char *name) {
+    const char *filter = getenv("TCMM_TEST_KERNELS");
+    if (!filter || !*filter)
+        return true;
+    while (*filter) {
+        const size_t length = strcspn(filter, ",");
+        if (length > 0 && memmem(name, strlen(name), filter, length))
+            return true;
+        filter += length + (filter[length] == ',');
+    }
+    return false;
+}
+
+static void check_family(int family) {
+    row_list list = {0};
+    for (int i = 0; i < TCMM_VARIANT_COUNT; i++)
+        if (table[i].family == family && is_selected(table[i].name))
+            list.rows[list.count++] = &table[i];
+    const int failures = gpu_for_each(list.count, INT32_MAX, check_row, &list);
+    print_message("%d kernels, %d runs, %d failures\n", list.count, (int)list.runs, failures);
+    assert_int_equal(failures, 0);
+    if (gpu_is_hopper())
+        assert_int_equal(list.idle_rows, 0);
+    if (list.count == 0 || list.idle_rows > 0)
+        skip();
+}
+
+static void fma_rows(void **state) {
+    (void)state;
+    gpu_require();
+    check_family(TCMM_FAMILY_FMA);
+}
+
+static void mma_rows(void **state) {
+    (void)state;
+    gpu_require();
+    check_family(TCMM_FAMILY_MMA);
+}
+
+static void wgmma_rows(void **state) {
+    (void)state;
+    gpu_require_hopper();
+    check_family(TCMM_FAMILY_WGMMA);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(fma_rows), cmocka_unit_test(mma_rows),
+                                       cmocka_unit_test(wgmma_rows)};
+    return cmocka_run_group_tests(tests, gpu_set_up, gpu_tear_down);
+}

@@ -1,0 +1,123 @@
+#include "gpu/plans.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/parallel.h"
+
+enum { MAX_PLANS = 2048, MAX_WORDS = 24, MAX_RESULTS = 8 };
+
+/* Results that the oracle has passed: one with the same bytes need not be checked again. */
+typedef struct {
+    unsigned char *bytes[MAX_RESULTS];
+    int count;
+} right_results;
+
+static int hash_words(const char *name, uint64_t words[MAX_WORDS]) {
+    int count = 0;
+    while (*name && count < MAX_WORDS) {
+        uint64_t word = 0;
+        for (; isalnum((unsigned char)*name) || *name == '_' || *name == '='; name++)
+            word = test_mix(word, (uint64_t)*name);
+        if (word)
+            words[count++] = word;
+        else
+            name++;
+    }
+    return count;
+}
+
+/* How many of the name's words, and pairs of words, no plan so far had. A word counts for more. */
+static int novelty(plan_survey *survey, const char *name, bool remember) {
+    uint64_t words[MAX_WORDS];
+    const int count = hash_words(name, words);
+    int score = 0;
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j <= i; j++) {
+            bool *seen = &survey->seen[test_mix(words[i], words[j]) % SURVEY_SLOTS];
+            if (!*seen)
+                score += i == j ? 4 : 1;
+            *seen |= remember;
+        }
+    return score;
+}
+
+/* Removes the most novel of the plans from the list, and returns it. Ties fall at random. */
+static tcmm_plan_info take_plan(plan_survey *survey, tcmm_plan_info *plans, size_t *count) {
+    size_t best = 0;
+    double best_score = -1;
+    for (size_t i = 0; i < *count; i++) {
+        const double score = novelty(survey, plans[i].name, false) + test_uniform(&survey->rng);
+        if (score > best_score) {
+            best = i;
+            best_score = score;
+        }
+    }
+    const tcmm_plan_info plan = plans[best];
+    plans[best] = plans[--*count];
+    (void)novelty(survey, plan.name, true);
+    return plan;
+}
+
+static size_t list_plans(plan_survey *survey, const case_run *run, const tcmm_options *options,
+                         tcmm_plan_info *plans) {
+    size_t count = 0;
+    plans[0].size = sizeof *plans;
+    const tcmm_status status =
+        tcmm_query_all(run->device, &run->op, options, plans, MAX_PLANS, &count);
+    if (status == TCMM_UNSUPPORTED || (status == TCMM_OUT_OF_MEMORY && options->workspace))
+        return 0;
+    if (status != TCMM_OK) {
+        case_fail(run, "tcmm_query_all gave status %d: %s", status, tcmm_error());
+        survey->failures++;
+        return 0;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < count && i < MAX_PLANS; i++)
+        if (plans[i].packs || !survey->packing_only)
+            plans[kept++] = plans[i];
+    return kept;
+}
+
+static bool is_right(const case_run *run, right_results *known) {
+    const size_t bytes = run->buffers[CASE_D].bytes;
+    for (int i = 0; i < known->count; i++)
+        if (memcmp(known->bytes[i], run->downloaded, bytes) == 0)
+            return true;
+    if (!case_verify(run))
+        return false;
+    if (known->count < MAX_RESULTS)
+        known->bytes[known->count++] = memcpy(test_allocate(bytes), run->downloaded, bytes);
+    return true;
+}
+
+void survey_run(plan_survey *survey, case_run *run, const tcmm_options *options) {
+    tcmm_plan_info *plans = test_allocate(MAX_PLANS * sizeof *plans);
+    size_t count = list_plans(survey, run, options, plans);
+    right_results known = {0};
+    for (int i = 0; i < survey->plans_per_case && count > 0 && survey->failures < survey->patience;
+         i++) {
+        const tcmm_plan_info plan = take_plan(survey, plans, &count);
+        tcmm_options forced = *options;
+        forced.kernel = plan.name;
+        survey->runs++;
+        survey->failures += !(gpu_execute(run, &forced) && is_right(run, &known));
+        if (plan.launches > survey->most_launches)
+            survey->most_launches = plan.launches;
+    }
+    while (known.count > 0)
+        free(known.bytes[--known.count]);
+    free(plans);
+}
+
+void survey_case(plan_survey *survey, const test_case *call, const tcmm_options *options) {
+    if (survey->failures >= survey->patience)
+        return;
+    case_run run;
+    if (case_open(&run, gpu_device(), call))
+        survey_run(survey, &run, options);
+    else
+        survey->failures++;
+    case_close(&run);
+}

@@ -1,0 +1,27 @@
+/* Runs one case under several of its plans, choosing those least like the plans already run. */
+#ifndef TCMM_GPU_PLANS_H
+#define TCMM_GPU_PLANS_H
+
+#include "gpu/harness.h"
+
+enum { SURVEY_SLOTS = 1 << 14 };
+
+/* Set `rng` and the limits, and zero the rest. */
+typedef struct {
+    test_rng rng;
+    int plans_per_case;
+    int patience;      /* nothing more runs after this many failures */
+    bool packing_only; /* leave out plans that do not pack */
+
+    int runs, failures;
+    int64_t most_launches;
+    bool seen[SURVEY_SLOTS]; /* by the hash of two words of a plan's name */
+} plan_survey;
+
+/* Checks an open case under plans that `options` allows. It may allow none. */
+void survey_run(plan_survey *survey, case_run *run, const tcmm_options *options);
+
+/* Opens the case, does the same, and closes it. */
+void survey_case(plan_survey *survey, const test_case *call, const tcmm_options *options);
+
+#endif
