@@ -1,11 +1,8 @@
 /* The mma engine's side of a plan: which rows run where, what they cost, and their launches. */
-#include <string.h>
-
-#include "core/checked.h"
 #include "kernels/mma/params.h"
-#include "plan/engine.h"
+#include "plan/simple.h"
 
-enum { CHUNK_BYTES = 16, WARP_THREADS = 32, REGISTERS_PER_SM = 65536 };
+enum { CHUNK_BYTES = 16, REGISTERS_PER_SM = 65536 };
 
 _Static_assert(sizeof(tcmm_mma_params) <= TCMM_MAX_PARAMS_BYTES, "the params fit in a launch");
 
@@ -129,7 +126,7 @@ static double macs_per_clock(const tcmm_variant *variant, const tcmm_facts *fact
 
 /* How many blocks share an SM. A thread needs about 100 registers beside its sums. */
 static int64_t resident_blocks(const tcmm_variant *variant, const tcmm_facts *facts) {
-    const int registers = variant->tile_m * variant->tile_n + 100 * variant->groups * WARP_THREADS;
+    const int registers = variant->tile_m * variant->tile_n + 100 * 32 * variant->groups;
     const int by_registers = REGISTERS_PER_SM / registers;
     const int by_shared = facts->shared_bytes / (stage_bytes(variant) * variant->depth);
     return tcmm_max(1, tcmm_min(by_registers, by_shared));
@@ -148,15 +145,13 @@ static double wave_clocks(const tcmm_plan *plan, const tcmm_work *work, const tc
     const double aligned =
         larger(larger(multiplying, loading), load_latency / (variant->depth - 1));
     /* Each thread's direct loads come 64 bytes at a time, one lot after another. */
-    const double lots = stage_bytes(variant) / (64.0 * variant->groups * WARP_THREADS);
+    const double lots = stage_bytes(variant) / (64.0 * (double)tcmm_threads_of(plan->variant));
     const double fetching = (double)blocks * stage_bytes(variant) / fetch_bytes_per_clock;
     const double direct = larger(multiplying + fetching, 2 * lots * load_latency);
     const int64_t direct_panels =
         is_direct(plan) ? panels : product->k * input_bytes(variant) % TCMM_PANEL_BYTES != 0;
-    const tcmm_epilogue *out = &product->out;
-    const bool plain = !out->c.data && !out->bias.data && !out->row_scale.data &&
-                       !out->col_scale.data && out->activation == TCMM_NO_ACTIVATION;
-    const double output = (double)blocks * rows * cols * (plain ? 0.15 : 1.0);
+    const bool plain = !product->out.c.dtype && product->out.activation == TCMM_NO_ACTIVATION;
+    const double output = (double)blocks * rows * cols * (plain ? 0.25 : 0.6);
     return load_latency + (double)(panels - direct_panels) * aligned +
            (double)direct_panels * direct + output;
 }
@@ -202,6 +197,7 @@ void tcmm_mma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     const tcmm_product *product = &work->product;
     const line_layout a = layout_of(variant, &product->a, product->m, product->k);
     const line_layout b = layout_of(variant, &product->b, product->n, product->k);
+    const bool transposed_d = product->m > 1 && tcmm_runs_down(&product->out.d);
     const tcmm_mma_params params = {
         .product = *product,
         .order = work->order,
@@ -211,16 +207,11 @@ void tcmm_mma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
         .direct = is_direct(plan) || a == LINES_UNALIGNED || b == LINES_UNALIGNED,
         .transposed_a = a == LINES_ALONG_ROWS,
         .transposed_b = b == LINES_ALONG_ROWS,
+        .transposed_d = transposed_d,
+        .vector_d = tcmm_has_vectors(&product->out.d, !transposed_d),
     };
-    const bool limited = plan->sms < facts->sms && params.jobs > (uint32_t)plan->sms;
-    *launch = (tcmm_launch){
-        .variant = plan->variant,
-        .blocks = limited ? (uint32_t)plan->sms : params.jobs,
-        .threads = (uint32_t)variant->groups * WARP_THREADS,
-        .cluster = 1,
-        .shared_bytes = (uint32_t)(stage_bytes(variant) * variant->depth),
-        .instruction_count = (int64_t)work->order.tiles * params.panels *
-                             (panel_macs(variant) / instruction_of(variant).macs),
-    };
-    memcpy(launch->params, &params, sizeof params);
+    tcmm_launch_units(plan, facts, plan->variant, params.jobs, &params, sizeof params, launch);
+    launch->shared_bytes = (uint32_t)(stage_bytes(variant) * variant->depth);
+    launch->instruction_count = (int64_t)work->order.tiles * params.panels *
+                                (panel_macs(variant) / instruction_of(variant).macs);
 }

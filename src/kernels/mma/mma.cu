@@ -38,8 +38,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             take_aligned(&sums, &p, &job, shared);
         if (job.panels > 0)
             multiply_direct(&sums, &p.product, &job, shared);
-        store_tile(&sums, &p.product, &job, partial_sums_of(&p.partials, index),
-                   (uint32_t *)shared);
+        store_tile(&sums, &p, &job, partial_sums_of(&p.partials, index), (uint32_t *)shared);
         __syncthreads(); /* the sums are read before the next job's panels replace them */
     }
 }

@@ -2,7 +2,7 @@
  * that run the way that d's do, so that the loops over them are short and their stores coalesce. */
 #pragma once
 
-#include "kernels/epilogue.cuh"
+#include "kernels/mma/finish.cuh"
 #include "kernels/mma/job.cuh"
 #include "kernels/mma/warp.cuh"
 
@@ -57,57 +57,37 @@ TCMM_DEVICE void store_partial(const sum_tile *tile, uint32_t *to) {
         *(uint4 *)(to + line * TILE_N + place) = *(uint4 *)sum_at(tile->sums, false, line, place);
 }
 
-/* Whether d is only the sums times alpha, and its lines in this tile are aligned groups of four. */
-TCMM_DEVICE bool is_plain(const tcmm_epilogue *out, epilogue_scalars scalars,
-                          const sum_tile *tile) {
-    const tcmm_view *d = &out->d;
-    const int bytes = element_bytes(d->dtype);
-    const int64_t along = tile->by_column ? d->row_stride : d->col_stride;
-    const int64_t across = tile->by_column ? d->col_stride : d->row_stride;
-    return scalars.alpha.real != 0 && scalars.beta.whole == 0 && !out->bias.data &&
-           !out->row_scale.data && !out->col_scale.data && out->activation == TCMM_NO_ACTIVATION &&
-           bytes > 1 && along == 1 && ((across | d->batch_stride | tile->length) & 3) == 0 &&
-           ((uintptr_t)d->data & (4 * bytes - 1)) == 0;
-}
-
-TCMM_DEVICE float times_alpha(uint32_t sum, tcmm_scalar alpha) {
-    return (INPUT == TCMM_INPUT_S8 ? __int2float_rn((int32_t)sum) : __uint_as_float(sum)) *
-           alpha.real;
-}
-
-TCMM_DEVICE void store_four(void *to, int dtype, uint4 sums, tcmm_scalar alpha) {
-    const float4 x = make_float4(times_alpha(sums.x, alpha), times_alpha(sums.y, alpha),
-                                 times_alpha(sums.z, alpha), times_alpha(sums.w, alpha));
-    if (INPUT == TCMM_INPUT_S8 && dtype == TCMM_S32)
-        *(uint4 *)to = make_uint4(sums.x * alpha.whole, sums.y * alpha.whole, sums.z * alpha.whole,
-                                  sums.w * alpha.whole);
-    else if (dtype == TCMM_F16)
-        *(uint2 *)to = make_uint2(f32_to_f16x2(x.x, x.y), f32_to_f16x2(x.z, x.w));
-    else if (dtype == TCMM_BF16)
-        *(uint2 *)to = make_uint2(f32_to_bf16x2(x.x, x.y), f32_to_bf16x2(x.z, x.w));
-    else
-        *(float4 *)to = x;
-}
-
-TCMM_DEVICE void store_plain(const sum_tile *tile, const tcmm_view *d, tcmm_scalar alpha,
-                             const mma_job *job) {
-    const int pitch = pitch_of(tile->by_column);
-    const int place = threadIdx.x * 4 % pitch;
-    if (place >= tile->length)
+TCMM_DEVICE void store_runs(const sum_tile *tile, const tcmm_mma_params *p,
+                            epilogue_scalars scalars, const mma_job *job) {
+    const tcmm_epilogue *out = &p->product.out;
+    const bool down = tile->by_column;
+    const int lines_at_once = THREADS * TCMM_QUAD / pitch_of(down);
+    const int place = threadIdx.x * TCMM_QUAD % pitch_of(down);
+    int line = threadIdx.x * TCMM_QUAD / pitch_of(down);
+    if (place >= tile->length || line >= tile->lines)
         return;
-    const int bytes = element_bytes(d->dtype);
-    const int64_t line_bytes = (tile->by_column ? d->col_stride : d->row_stride) * bytes;
-    uint8_t *first =
-        (uint8_t *)d->data +
-        (view_offset(d, job->tile.item, first_row(job), first_col(job)) + place) * bytes;
+    run at = {job->tile.item, first_row(job) + (down ? place : line),
+              first_col(job) + (down ? line : place), down,
+              min(tile->length - place, (int)TCMM_QUAD)};
+    const run_operands operands = load_run_operands(out, at);
+    /* store_quad runs along rows, so this d has its lines for rows. */
+    const tcmm_view d = {out->d.data, stride_along(&out->d, !down), stride_along(&out->d, down), 0,
+                         out->d.dtype};
+    int64_t offset = view_offset(&out->d, at.item, at.row, at.col);
 #pragma unroll 1
-    for (int line = threadIdx.x * 4 / pitch; line < tile->lines; line += THREADS * 4 / pitch)
-        store_four(first + line * line_bytes, d->dtype,
-                   *(uint4 *)sum_at(tile->sums, tile->by_column, line, place), alpha);
+    for (; line < tile->lines; line += lines_at_once) {
+        const uint4 sums = *(uint4 *)sum_at(tile->sums, down, line, place);
+        uint32_t bits[TCMM_QUAD] = {sums.x, sums.y, sums.z, sums.w};
+        finish_run(bits, out, scalars, &operands, at);
+        store_quad(&d, p->vector_d, offset, bits, at.count);
+        offset += lines_at_once * d.row_stride;
+        at.row += down ? 0 : lines_at_once;
+        at.col += down ? lines_at_once : 0;
+    }
 }
 
-TCMM_DEVICE void store_any(const sum_tile *tile, const tcmm_epilogue *out, epilogue_scalars scalars,
-                           const mma_job *job) {
+TCMM_DEVICE void store_elements(const sum_tile *tile, const tcmm_epilogue *out,
+                                epilogue_scalars scalars, const mma_job *job) {
     const int pitch = pitch_of(tile->by_column);
     const int place = threadIdx.x % pitch;
     if (place >= tile->length)
@@ -124,11 +104,12 @@ TCMM_DEVICE void store_any(const sum_tile *tile, const tcmm_epilogue *out, epilo
     }
 }
 
-TCMM_DEVICE void store_tile(const warp_sums *sums, const tcmm_product *product, const mma_job *job,
+TCMM_DEVICE void store_tile(const warp_sums *sums, const tcmm_mma_params *p, const mma_job *job,
                             uint32_t *partial_sums, uint32_t *shared) {
     static_assert(THREADS % TILE_M == 0 && THREADS % TILE_N == 0, "a thread keeps its place");
+    const tcmm_product *product = &p->product;
     const tcmm_epilogue *out = &product->out;
-    const bool by_column = !partial_sums && out->d.row_stride == 1;
+    const bool by_column = !partial_sums && p->transposed_d;
     const sum_tile tile = {shared, by_column, by_column ? job->cols : job->rows,
                            by_column ? job->rows : job->cols};
     if (by_column)
@@ -140,8 +121,8 @@ TCMM_DEVICE void store_tile(const warp_sums *sums, const tcmm_product *product, 
     const epilogue_scalars scalars = load_scalars(out);
     if (partial_sums)
         store_partial(&tile, partial_sums);
-    else if (is_plain(out, scalars, &tile))
-        store_plain(&tile, &out->d, scalars.alpha, job);
+    else if (finishes_in_runs(out, scalars, by_column))
+        store_runs(&tile, p, scalars, job);
     else
-        store_any(&tile, out, scalars, job);
+        store_elements(&tile, out, scalars, job);
 }

@@ -13,6 +13,8 @@ typedef struct {
     bool direct;     /* both operands come through fetch.cuh */
     /* Otherwise both are aligned, and each has adjacent either k or, if it is transposed, rows. */
     bool transposed_a, transposed_b;
+    bool transposed_d; /* d is written column by column */
+    bool vector_d;     /* every fourth element of those rows or columns starts an aligned vector */
 } tcmm_mma_params;
 
 #endif
