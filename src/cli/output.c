@@ -25,9 +25,12 @@ static void remove_pending(void) {
     }
 }
 
-static void remove_pending_and_die(int number) {
+static void on_fatal_signal(int number) {
+    if (number == SIGXFSZ)
+        return; /* the write fails instead, and is reported */
     remove_pending();
-    raise(number); /* SA_RESETHAND has restored the default action */
+    signal(number, SIG_DFL);
+    raise(number);
 }
 
 static void install_cleanup(void) {
@@ -36,7 +39,7 @@ static void install_cleanup(void) {
         return;
     owner = getpid();
     atexit(remove_pending);
-    struct sigaction action = {.sa_handler = remove_pending_and_die, .sa_flags = (int)SA_RESETHAND};
+    struct sigaction action = {.sa_handler = on_fatal_signal};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
         struct sigaction old;
         if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)

@@ -1,0 +1,125 @@
+/* A value narrows in stages: 64-bit integer, double, float, the wanted type. Each stage but the
+ * last rounds to odd, which keeps enough of the lost bits for the last to round as if it were the
+ * only. */
+#include "cli/files/convert.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "cli/elements.h"
+#include "cli/fill.h"
+#include "core/checked.h"
+
+enum { CHUNK = CLI_MAX_BLOCK_SIDE };
+
+static void swap_bytes(char *elements, int bytes, int64_t count) {
+    for (char *element = elements; element < elements + count * bytes; element += bytes)
+        for (int i = 0; i < bytes / 2; i++) {
+            char byte = element[i];
+            element[i] = element[bytes - 1 - i];
+            element[bytes - 1 - i] = byte;
+        }
+}
+
+static double odd_double(uint64_t magnitude) {
+    const uint64_t lost = (1 << (64 - DBL_MANT_DIG)) - 1;
+    if (magnitude >> DBL_MANT_DIG && magnitude & lost)
+        magnitude = (magnitude & ~lost) | (lost + 1);
+    return (double)magnitude;
+}
+
+static float odd_float(double value) {
+    float nearest = (float)value;
+    if (nearest == value || isnan(value))
+        return nearest;
+    uint32_t bits;
+    memcpy(&bits, &nearest, sizeof bits);
+    bits = (bits - (fabsf(nearest) > fabs(value))) | 1;
+    memcpy(&nearest, &bits, sizeof bits);
+    return nearest;
+}
+
+static double integer_at(const char *element, const scalar_type *type) {
+    uint64_t bits = 0, sign = UINT64_C(1) << (8 * type->bytes - 1);
+    memcpy(&bits, element, (size_t)type->bytes);
+    if (type->kind == SCALAR_SIGNED && bits & sign)
+        return -odd_double(2 * sign - bits);
+    return odd_double(bits);
+}
+
+static void widen(double *values, const char *from, const scalar_type *type, int64_t count) {
+    if (type->dtype != TCMM_NO_TYPE) {
+        tcmm_matrix row = tcmm_row_major(from, type->dtype, 1, count);
+        cli_read_block(&row, (cli_block){.rows = 1, .cols = count}, values, count);
+    } else if (type->kind == SCALAR_REAL) {
+        memcpy(values, from, (size_t)count * sizeof *values);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            values[i] = integer_at(from + i * type->bytes, type);
+    }
+}
+
+static void note_misfit(misfits *found, double value) {
+    if (found->count++ == 0)
+        found->first_value = value;
+}
+
+static void narrow_to_whole(char *to, tcmm_dtype type, const double *values, int64_t count,
+                            misfits *found) {
+    double limit = type == TCMM_S8 ? 0x1p7 : 0x1p31;
+    int32_t wholes[CHUNK];
+    for (int64_t i = 0; i < count; i++) {
+        wholes[i] = values[i] >= -limit && values[i] < limit ? (int32_t)values[i] : 0;
+        if (wholes[i] != values[i])
+            note_misfit(found, values[i]);
+    }
+    tcmm_convert(to, type, wholes, TCMM_S32, (size_t)count);
+}
+
+/* The least magnitude that rounds past the type's largest value. */
+static double overflow_threshold(tcmm_dtype type) {
+    switch (type) {
+    case TCMM_F16: return 0x1.ffep15;
+    case TCMM_BF16: return 0x1.ffp127;
+    case TCMM_TF32: return 0x1.ffep127;
+    case TCMM_E4M3: return 0x1.dp8;
+    case TCMM_E5M2: return 0x1.ep15;
+    default: return 0x1.ffffffp127;
+    }
+}
+
+/* tf32 stays in floats that are rounded to odd, since the library does its rounding. */
+static void narrow_to_real(char *to, tcmm_dtype type, const double *values, int64_t count,
+                           misfits *found) {
+    bool is_last_stage = type == TCMM_F32 || type == TCMM_F32FAST;
+    double threshold = overflow_threshold(type);
+    float floats[CHUNK];
+    for (int64_t i = 0; i < count; i++) {
+        floats[i] = is_last_stage ? (float)values[i] : odd_float(values[i]);
+        if (fabs(values[i]) >= threshold && isfinite(values[i]))
+            note_misfit(found, values[i]);
+    }
+    tcmm_convert(to, cli_storage_type(type), floats, TCMM_F32, (size_t)count);
+}
+
+void convert_elements(void *to, tcmm_dtype to_type, void *from, const array_layout *layout,
+                      int64_t count, misfits *found) {
+    const scalar_type *type = layout->type;
+    if (layout->big_endian)
+        swap_bytes(from, type->bytes, count);
+    if (type->dtype == cli_storage_type(to_type)) {
+        memcpy(to, from, (size_t)(count * type->bytes));
+        return;
+    }
+    for (int64_t done = 0; done < count; done += CHUNK) {
+        int64_t length = tcmm_min(CHUNK, count - done);
+        char *next = (char *)to + (size_t)done * tcmm_dtype_bytes(to_type);
+        double values[CHUNK];
+        widen(values, (const char *)from + done * type->bytes, type, length);
+        if (to_type == TCMM_S8 || to_type == TCMM_S32)
+            narrow_to_whole(next, to_type, values, length, found);
+        else
+            narrow_to_real(next, to_type, values, length, found);
+    }
+}

@@ -1,0 +1,42 @@
+#include "cli/files/scalar.h"
+
+#include <string.h>
+
+/* NumPy has no bf16 or FP8, but saves those of ml_dtypes and JAX as V2, f1 and the ambiguous V1. */
+static const scalar_type types[] = {{"f16", "f2", "F16", 2, SCALAR_REAL, TCMM_F16},
+                                    {"bf16", "V2", "BF16", 2, SCALAR_REAL, TCMM_BF16},
+                                    {"f32", "f4", "F32", 4, SCALAR_REAL, TCMM_F32},
+                                    {"float64", "f8", "F64", 8, SCALAR_REAL, TCMM_NO_TYPE},
+                                    {"e4m3", NULL, "F8_E4M3", 1, SCALAR_REAL, TCMM_E4M3},
+                                    {"e5m2", "f1", "F8_E5M2", 1, SCALAR_REAL, TCMM_E5M2},
+                                    {"int8", "i1", "I8", 1, SCALAR_SIGNED, TCMM_S8},
+                                    {"int16", "i2", "I16", 2, SCALAR_SIGNED, TCMM_NO_TYPE},
+                                    {"int32", "i4", "I32", 4, SCALAR_SIGNED, TCMM_S32},
+                                    {"int64", "i8", "I64", 8, SCALAR_SIGNED, TCMM_NO_TYPE},
+                                    {"uint8", "u1", "U8", 1, SCALAR_UNSIGNED, TCMM_NO_TYPE},
+                                    {"uint16", "u2", "U16", 2, SCALAR_UNSIGNED, TCMM_NO_TYPE},
+                                    {"uint32", "u4", "U32", 4, SCALAR_UNSIGNED, TCMM_NO_TYPE},
+                                    {"uint64", "u8", "U64", 8, SCALAR_UNSIGNED, TCMM_NO_TYPE},
+                                    {"bool", "b1", "BOOL", 1, SCALAR_UNSIGNED, TCMM_S8},
+                                    {0}};
+
+const scalar_type *scalar_from_npy(const char *code) {
+    for (const scalar_type *type = types; type->name; type++)
+        if (type->npy && strcmp(type->npy, code) == 0)
+            return type;
+    return NULL;
+}
+
+const scalar_type *scalar_from_safetensors(const char *name) {
+    for (const scalar_type *type = types; type->name; type++)
+        if (strcmp(type->safetensors, name) == 0)
+            return type;
+    return NULL;
+}
+
+const scalar_type *scalar_from_dtype(tcmm_dtype dtype) {
+    for (const scalar_type *type = types; type->name; type++)
+        if (type->dtype == dtype)
+            return type;
+    return NULL;
+}

@@ -1,0 +1,30 @@
+/* Reads one array from a .npy or .safetensors file, in two steps so that shapes can be checked
+ * before a large file is read. The file's first bytes tell its format, not its name. */
+#ifndef TCMM_CLI_FILES_TENSOR_H
+#define TCMM_CLI_FILES_TENSOR_H
+
+#include "cli/files/array.h"
+#include "cli/files/source.h"
+
+typedef struct {
+    const char *label; /* for messages */
+    array_layout layout;
+    char *path;
+    source input;
+    int64_t offset; /* of the elements in a file */
+    void *held;     /* the elements of a pipe or of a number */
+} tensor;
+
+/* `spec` is PATH or PATH:NAME, and must outlive the tensor. Close it even if this fails. */
+int tensor_open(tensor *opened, const char *spec);
+
+/* The same, but a `spec` that is a number and names no file gives a tensor of no dimensions. */
+int tensor_open_or_parse(tensor *opened, const char *spec);
+
+/* Stores every element as `type`, in the file's order. Call it once. */
+int tensor_read(tensor *opened, tcmm_dtype type, void *to);
+
+/* Also takes a zeroed tensor. */
+void tensor_close(tensor *opened);
+
+#endif

@@ -1,0 +1,142 @@
+#include "cli/gemm/execute.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "cli/clock.h"
+#include "cli/fail.h"
+#include "cli/progress.h"
+#include "core/checked.h"
+
+/* One product of LONG_SECONDS is timed well enough. On the CPU, it also hides the set-up. */
+static const double LONG_SECONDS = 0.2, ROUND_SECONDS = 0.005, SLICE_MULTIPLY_ADDS = 0x1p33;
+enum { ROUNDS = 3, MAX_REPEATS = 200, SLICE_ROW_UNIT = 512 };
+
+static bool is_gpu(const gemm_execution *execution) {
+    return execution->info.ordinal >= 0;
+}
+
+static int open_device(gemm_execution *execution, const char *name) {
+    tcmm_status status = tcmm_device_open(name ? name : "cuda", &execution->device);
+    if (!name && (status == TCMM_NO_DEVICE || status == TCMM_UNSUPPORTED)) {
+        snprintf(execution->why_no_gpu, sizeof execution->why_no_gpu, "%s", tcmm_error());
+        status = tcmm_device_open("cpu", &execution->device);
+    }
+    if (status == TCMM_OK)
+        status = tcmm_device_describe(execution->device, &execution->info);
+    return cli_status(status);
+}
+
+int gemm_prepare(gemm_execution *execution, gemm_problem *problem, const gemm_request *request) {
+    *execution =
+        (gemm_execution){.info.size = sizeof execution->info, .plan.size = sizeof execution->plan};
+    int code = open_device(execution, request->device);
+    if (code != CLI_OK)
+        return code;
+    double bytes = gemm_total_bytes(problem), capacity = (double)execution->info.memory_bytes;
+    if (is_gpu(execution) && bytes > capacity)
+        return cli_fail(CLI_BAD_INPUT, "the product needs %s of memory, but the GPU has %s",
+                        cli_bytes_text(bytes).text, cli_bytes_text(capacity).text);
+    return cli_status(
+        tcmm_query(execution->device, &problem->op, &request->options, &execution->plan));
+}
+
+/* A single row is broadcast, and stays. */
+static tcmm_matrix slice_rows(tcmm_matrix matrix, int64_t first, int64_t rows) {
+    if (matrix.dtype == TCMM_NO_TYPE || matrix.rows == 1)
+        return matrix;
+    matrix.data =
+        (char *)matrix.data + first * matrix.row_stride * (int64_t)tcmm_dtype_bytes(matrix.dtype);
+    matrix.rows = rows;
+    return matrix;
+}
+
+/* The CPU takes a long product in slices, so that the progress bar moves. */
+static tcmm_status run_on_cpu(tcmm_device *cpu, const tcmm_op *op, const tcmm_options *options) {
+    double row_cost = (double)op->batch * (double)op->d.cols * (double)op->a.cols;
+    if (row_cost * (double)op->d.rows <= SLICE_MULTIPLY_ADDS)
+        return tcmm_gemm(cpu, op, options);
+    int64_t step = tcmm_round_up((int64_t)ceil(SLICE_MULTIPLY_ADDS / row_cost), SLICE_ROW_UNIT);
+    tcmm_status status = TCMM_OK;
+    for (int64_t first = 0; first < op->d.rows && status == TCMM_OK; first += step) {
+        cli_progress("multiplying", (double)first, (double)op->d.rows);
+        tcmm_op slice = *op;
+        for (int i = 0; i < MATRIX_COUNT; i++)
+            if (i != INPUT_B)
+                *gemm_matrix(&slice, i) =
+                    slice_rows(*gemm_matrix(&slice, i), first, tcmm_min(step, op->d.rows - first));
+        status = tcmm_gemm(cpu, &slice, options);
+    }
+    return status;
+}
+
+/* Sets `seconds` to the mean of `repeats` products in a row. */
+static tcmm_status time_round(const gemm_execution *execution, const tcmm_op *op,
+                              const tcmm_options *options, int repeats, double *seconds) {
+    tcmm_status status = TCMM_OK;
+    double start = cli_now();
+    for (int i = 0; i < repeats && status == TCMM_OK; i++)
+        status = (is_gpu(execution) ? tcmm_gemm : run_on_cpu)(execution->device, op, options);
+    if (status == TCMM_OK)
+        status = tcmm_synchronize(execution->device, NULL);
+    *seconds = (cli_now() - start) / repeats;
+    return status;
+}
+
+/* c is never d here, so that repeating the product is harmless. */
+static tcmm_status time_product(gemm_execution *execution, const tcmm_op *op,
+                                const tcmm_options *options) {
+    tcmm_status status = tcmm_prepare(execution->device, op, options);
+    if (status == TCMM_OK)
+        status = time_round(execution, op, options, 1, &execution->seconds);
+    if (!is_gpu(execution) && execution->seconds >= LONG_SECONDS)
+        return status;
+    for (int round = 0; round < ROUNDS && status == TCMM_OK; round++) {
+        double repeats = fmin(ceil(ROUND_SECONDS / execution->seconds), MAX_REPEATS), seconds;
+        status = time_round(execution, op, options, (int)repeats, &seconds);
+        execution->seconds = fmin(execution->seconds, seconds);
+        if (seconds >= LONG_SECONDS)
+            break;
+    }
+    return status;
+}
+
+static tcmm_status upload(tcmm_device *gpu, gemm_problem *problem, tcmm_op *op) {
+    tcmm_status status = TCMM_OK;
+    for (int i = 0; i < MATRIX_COUNT; i++) {
+        size_t bytes = (size_t)gemm_matrix_bytes(problem, i);
+        void **data = &gemm_matrix(op, i)->data;
+        *data = NULL;
+        if (status == TCMM_OK)
+            status = tcmm_alloc(gpu, bytes, data);
+        if (status == TCMM_OK && i != MATRIX_D)
+            status = tcmm_copy(gpu, *data, gemm_matrix(&problem->op, i)->data, bytes);
+    }
+    return status;
+}
+
+static int execute_on_gpu(gemm_execution *execution, gemm_problem *problem, tcmm_options options) {
+    tcmm_device *gpu = execution->device;
+    tcmm_op op = problem->op;
+    tcmm_status status = upload(gpu, problem, &op);
+    /* A workspace of our own keeps allocation out of the time; the library can do without. */
+    if (status == TCMM_OK &&
+        tcmm_alloc(gpu, execution->plan.workspace_bytes, &options.workspace) == TCMM_OK)
+        options.workspace_bytes = execution->plan.workspace_bytes;
+    if (status == TCMM_OK)
+        status = time_product(execution, &op, &options);
+    if (status == TCMM_OK)
+        status = tcmm_copy(gpu, problem->op.d.data, op.d.data,
+                           (size_t)gemm_matrix_bytes(problem, MATRIX_D));
+    int code = cli_status(status); /* before a failure to free can replace the message */
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        tcmm_free(gpu, gemm_matrix(&op, i)->data);
+    tcmm_free(gpu, options.workspace);
+    return code;
+}
+
+int gemm_execute(gemm_execution *execution, gemm_problem *problem, const gemm_request *request) {
+    if (is_gpu(execution))
+        return execute_on_gpu(execution, problem, request->options);
+    return cli_status(time_product(execution, &problem->op, &request->options));
+}

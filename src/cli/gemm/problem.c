@@ -1,0 +1,102 @@
+#include "cli/gemm/problem.h"
+
+#include <stdlib.h>
+
+#include "cli/fail.h"
+#include "cli/fill.h"
+#include "cli/gemm/shapes.h"
+#include "cli/gemm/types.h"
+#include "cli/memory.h"
+
+tcmm_matrix *gemm_matrix(tcmm_op *op, int index) {
+    tcmm_matrix *const matrices[MATRIX_COUNT] = {&op->a,       &op->b,       &op->c, &op->bias,
+                                                 &op->scale_a, &op->scale_b, &op->d};
+    return matrices[index];
+}
+
+static const array_layout *layout_of(const gemm_problem *problem, int index) {
+    return index == MATRIX_D ? &problem->result : &problem->inputs[index].layout;
+}
+
+/* In floating point, since a size that is refused may be past any integer. */
+double gemm_matrix_bytes(gemm_problem *problem, int index) {
+    const array_layout *layout = layout_of(problem, index);
+    double bytes = (double)tcmm_dtype_bytes(gemm_matrix(&problem->op, index)->dtype);
+    for (int64_t axis = 0; axis < layout->rank; axis++)
+        bytes *= (double)layout->shape[axis];
+    return bytes;
+}
+
+double gemm_total_bytes(gemm_problem *problem) {
+    double bytes = 0;
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        bytes += gemm_matrix_bytes(problem, i);
+    return bytes;
+}
+
+static tensor made_up(int64_t rows, int64_t cols, bool transposed) {
+    return (tensor){.label = "--shape",
+                    .layout = {.type = scalar_from_dtype(TCMM_F16),
+                               .rank = 2,
+                               .shape = {transposed ? cols : rows, transposed ? rows : cols}}};
+}
+
+static int open_inputs(tensor *inputs, const gemm_request *request) {
+    cli_shape shape = request->shape;
+    if (request->fill != FILL_NONE) {
+        inputs[INPUT_A] = made_up(shape.m, shape.k, request->transposed[INPUT_A]);
+        inputs[INPUT_B] = made_up(shape.k, shape.n, request->transposed[INPUT_B]);
+    }
+    int code = CLI_OK;
+    for (int i = 0; i < INPUT_COUNT && code == CLI_OK; i++)
+        if (request->inputs[i])
+            code =
+                (i <= INPUT_B ? tensor_open : tensor_open_or_parse)(&inputs[i], request->inputs[i]);
+    return code;
+}
+
+int gemm_problem_open(gemm_problem *problem, const gemm_request *request) {
+    *problem = (gemm_problem){.op = {.size = sizeof(tcmm_op),
+                                     .alpha = request->alpha,
+                                     .beta = request->beta,
+                                     .activation = request->activation,
+                                     .flags = request->flags}};
+    int code = open_inputs(problem->inputs, request);
+    if (code == CLI_OK)
+        code = gemm_fit_shapes(problem, request);
+    if (code == CLI_OK)
+        code = gemm_choose_types(problem, request);
+    return code == CLI_OK ? cli_require_memory("the product", gemm_total_bytes(problem)) : code;
+}
+
+static int load_input(tensor *input, int index, gemm_fill fill, const tcmm_matrix *matrix) {
+    size_t count = (size_t)array_count(&input->layout);
+    if (index > INPUT_B || fill == FILL_NONE)
+        return tensor_read(input, matrix->dtype, matrix->data);
+    if (fill == FILL_ONES)
+        cli_fill_constant(matrix->data, matrix->dtype, count, 1);
+    else
+        cli_fill_normal(matrix->data, matrix->dtype, count, (uint64_t)index);
+    return CLI_OK;
+}
+
+int gemm_problem_load(gemm_problem *problem, const gemm_request *request) {
+    int code = CLI_OK;
+    for (int i = 0; i < MATRIX_COUNT && code == CLI_OK; i++) {
+        tcmm_matrix *matrix = gemm_matrix(&problem->op, i);
+        if (matrix->dtype == TCMM_NO_TYPE)
+            continue;
+        code = cli_allocate_large(i == MATRIX_D ? "D" : gemm_input_name((gemm_input)i),
+                                  gemm_matrix_bytes(problem, i), &matrix->data);
+        if (code == CLI_OK && i != MATRIX_D)
+            code = load_input(&problem->inputs[i], i, request->fill, matrix);
+    }
+    return code;
+}
+
+void gemm_problem_close(gemm_problem *problem) {
+    for (int i = 0; i < INPUT_COUNT; i++)
+        tensor_close(&problem->inputs[i]);
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        free(gemm_matrix(&problem->op, i)->data);
+}

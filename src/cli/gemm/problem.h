@@ -1,0 +1,30 @@
+/* From a request and its files to an operation in host memory. */
+#ifndef TCMM_CLI_GEMM_PROBLEM_H
+#define TCMM_CLI_GEMM_PROBLEM_H
+
+#include "cli/files/tensor.h"
+#include "cli/gemm/request.h"
+
+/* Matrices are numbered as the inputs are, with d last. */
+enum { MATRIX_D = INPUT_COUNT, MATRIX_COUNT };
+
+typedef struct {
+    tensor inputs[INPUT_COUNT]; /* one that is absent has no label */
+    array_layout result;
+    tcmm_op op;
+} gemm_problem;
+
+/* Reads the headers and fills in everything but the op's pointers. Close it even if this fails. */
+int gemm_problem_open(gemm_problem *problem, const gemm_request *request);
+
+/* Allocates every matrix, and reads or fills the inputs. */
+int gemm_problem_load(gemm_problem *problem, const gemm_request *request);
+
+/* Also takes a zeroed problem. */
+void gemm_problem_close(gemm_problem *problem);
+
+tcmm_matrix *gemm_matrix(tcmm_op *op, int index);
+double gemm_matrix_bytes(gemm_problem *problem, int index);
+double gemm_total_bytes(gemm_problem *problem);
+
+#endif

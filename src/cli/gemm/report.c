@@ -1,0 +1,146 @@
+#include "cli/gemm/report.h"
+
+#include <inttypes.h>
+
+#include "cli/json.h"
+#include "cli/table.h"
+
+enum { LINE_BYTES = 256 };
+
+static cli_text device_text(const tcmm_device_info *info) {
+    cli_text name = {"cpu"};
+    if (info->ordinal >= 0)
+        snprintf(name.text, sizeof name.text, "cuda:%d", info->ordinal);
+    return name;
+}
+
+static cli_text input_type_text(const tcmm_op *op) {
+    cli_text types = {""};
+    cli_append(types.text, sizeof types.text, "%s", tcmm_dtype_name(op->a.dtype));
+    if (op->b.dtype != op->a.dtype)
+        cli_append(types.text, sizeof types.text, ",%s", tcmm_dtype_name(op->b.dtype));
+    return types;
+}
+
+static double teraflops(const gemm_report *report) {
+    const tcmm_op *op = &report->problem->op;
+    double elements = (double)op->batch * (double)op->d.rows * (double)op->d.cols;
+    double operations = op->alpha == 0 ? 0 : 2 * elements * (double)op->a.cols;
+    return operations == 0 ? 0 : operations / report->execution->seconds * 1e-12;
+}
+
+static double mean(const gemm_summary *summary) {
+    return summary->sum / (double)summary->finite;
+}
+
+static void add_result(cli_table *table, const gemm_report *report) {
+    const gemm_summary *summary = &report->summary;
+    int digits = report->problem->op.d.dtype == TCMM_S32 ? 10 : 6;
+    char line[LINE_BYTES] = "";
+    if (summary->finite + summary->non_finite == 0)
+        cli_append(line, sizeof line, ", empty");
+    else if (summary->non_finite == 0 && summary->min == summary->max)
+        cli_append(line, sizeof line, ", every element is %.10g", summary->min);
+    else if (summary->finite > 0)
+        cli_append(line, sizeof line, ", min %.*g, max %.*g, mean %.6g", digits, summary->min,
+                   digits, summary->max, mean(summary));
+    if (summary->non_finite > 0)
+        cli_append(line, sizeof line, ", %" PRId64 " NaN or infinite", summary->non_finite);
+    cli_table_row(table, "result\tshape %s%s", array_shape_text(&report->problem->result).text,
+                  line);
+}
+
+static void add_check(cli_table *table, const cli_check_result *check) {
+    cli_table_row(table, "check\t%s: relative error %.2g against FP64, %s %" PRId64 " elements",
+                  check->passed ? "passed" : "FAILED", check->relative_error,
+                  check->sampled ? "on a sample of" : "over all", check->compared);
+}
+
+static void add_output(cli_table *table, const gemm_report *report) {
+    bool widened = report->output_type != report->problem->op.d.dtype;
+    cli_table_cell(table, "output");
+    cli_table_cell(table, "%s (%s%s)", report->output, widened ? "widened to " : "",
+                   tcmm_dtype_name(report->output_type));
+}
+
+void gemm_print_text(FILE *stream, const gemm_report *report) {
+    const gemm_execution *execution = report->execution;
+    const tcmm_op *op = &report->problem->op;
+    cli_text batch = {""};
+    if (op->batch != 1)
+        cli_append(batch.text, sizeof batch.text, ", batch of %" PRId64, op->batch);
+    cli_table table = cli_table_start("ll");
+    cli_table_row(&table, "device\t%s, %s", device_text(&execution->info).text,
+                  execution->info.name);
+    if (execution->why_no_gpu[0])
+        cli_table_row(&table, "no GPU\t%s", execution->why_no_gpu);
+    cli_table_row(&table, "product\t%" PRId64 "x%" PRId64 "x%" PRId64 "%s, %s -> %s", op->d.rows,
+                  op->d.cols, op->a.cols, batch.text, input_type_text(op).text,
+                  tcmm_dtype_name(op->d.dtype));
+    cli_table_row(&table, "kernel\t%s", execution->plan.name);
+    cli_table_row(&table, "time\t%s, %.4g TFLOP/s", cli_seconds_text(execution->seconds).text,
+                  teraflops(report));
+    add_result(&table, report);
+    if (report->check)
+        add_check(&table, report->check);
+    if (report->output)
+        add_output(&table, report);
+    cli_table_print(&table, stream);
+}
+
+static void set_count(json_t *object, const char *key, int64_t count) {
+    json_object_set_new(object, key, json_integer(count));
+}
+
+static void set_number(json_t *object, const char *key, double number) {
+    json_object_set_new(object, key, cli_json_number(number));
+}
+
+static void set_text(json_t *object, const char *key, const char *text) {
+    json_object_set_new(object, key, cli_json_text(text));
+}
+
+static json_t *result_json(const gemm_report *report) {
+    const array_layout *layout = &report->problem->result;
+    json_t *shape = json_array();
+    for (int64_t axis = 0; axis < layout->rank; axis++)
+        json_array_append_new(shape, json_integer(layout->shape[axis]));
+    json_t *result = json_pack("{so}", "shape", shape);
+    set_number(result, "min", report->summary.min);
+    set_number(result, "max", report->summary.max);
+    set_number(result, "mean", mean(&report->summary));
+    set_count(result, "non_finite", report->summary.non_finite);
+    return result;
+}
+
+static json_t *check_json(const cli_check_result *check) {
+    json_t *object = json_pack("{sbsb}", "passed", check->passed, "sampled", check->sampled);
+    set_count(object, "compared", check->compared);
+    set_count(object, "wrong", check->wrong);
+    set_number(object, "relative_error", check->relative_error);
+    set_number(object, "bound_share", check->worst.share);
+    return object;
+}
+
+void gemm_print_json(FILE *stream, const gemm_report *report) {
+    const gemm_execution *execution = report->execution;
+    const tcmm_op *op = &report->problem->op;
+    json_t *object = json_object();
+    set_text(object, "device", device_text(&execution->info).text);
+    set_text(object, "device_name", execution->info.name);
+    set_count(object, "m", op->d.rows);
+    set_count(object, "n", op->d.cols);
+    set_count(object, "k", op->a.cols);
+    set_count(object, "batch", op->batch);
+    set_text(object, "in", input_type_text(op).text);
+    set_text(object, "out", tcmm_dtype_name(op->d.dtype));
+    set_text(object, "engine", cli_engine_name(execution->plan.engine));
+    set_text(object, "kernel", execution->plan.kernel);
+    set_text(object, "plan", execution->plan.name);
+    set_number(object, "time_us", execution->seconds * 1e6);
+    set_number(object, "tflops", teraflops(report));
+    json_object_set_new(object, "result", result_json(report));
+    json_object_set_new(object, "check", report->check ? check_json(report->check) : json_null());
+    set_text(object, "output", report->output);
+    cli_json_print(stream, object);
+}

@@ -1,0 +1,188 @@
+#include "cli/gemm/request.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/fail.h"
+#include "cli/flags.h"
+
+enum {
+    FLAG_OUTPUT,
+    FLAG_IN,
+    FLAG_OUT,
+    FLAG_TRANSPOSE_A,
+    FLAG_TRANSPOSE_B,
+    FLAG_SHAPE,
+    FLAG_FILL,
+    FLAG_ALPHA,
+    FLAG_BETA,
+    FLAG_C,
+    FLAG_BIAS,
+    FLAG_ACTIVATION,
+    FLAG_SCALE_A,
+    FLAG_SCALE_B,
+    FLAG_DEVICE,
+    FLAG_ENGINE,
+    FLAG_KERNEL,
+    FLAG_FAST_ACCUMULATE,
+    FLAG_REPRODUCIBLE,
+    FLAG_CHECK,
+    FLAG_JSON,
+    FLAG_COUNT
+};
+
+static const cli_flag flags[] = {
+    [FLAG_OUTPUT] = {"output", "FILE", "write D as .npy or .safetensors; - is standard output",
+                     'o'},
+    [FLAG_IN] = {"in", "T",
+                 "convert A and B to f16, bf16, f32, tf32, f32fast, e4m3,\n"
+                 "e5m2 or s8 (default: the files' type)",
+                 0},
+    [FLAG_OUT] = {"out", "T",
+                  "D's type: f16, bf16, f32, e4m3, e5m2 or s32 (default:\n"
+                  "that of A and B; f32 for FP8; s32 for s8)",
+                  0},
+    [FLAG_TRANSPOSE_A] = {"transpose-a", NULL, "A is stored as K x M", 0},
+    [FLAG_TRANSPOSE_B] = {"transpose-b", NULL,
+                          "B is stored as N x K, like a PyTorch Linear's weight", 0},
+    [FLAG_SHAPE] = {"shape", "MxNxK", "make up A and B in place of files, by default in f16", 0},
+    [FLAG_FILL] = {"fill", "ones|normal", "their values (default: normal, with a fixed seed)", 0},
+    [FLAG_ALPHA] = {"alpha", "X", "the product's factor (default: 1)", 0},
+    [FLAG_BETA] = {"beta", "X", "C's factor (default: 1)", 0},
+    [FLAG_C] = {"c", "FILE", "a matrix to add", 0},
+    [FLAG_BIAS] = {"bias", "FILE|X", "a value for each column, or with shape (M, 1) each row", 0},
+    [FLAG_ACTIVATION] = {"activation", "NAME", "relu, gelu_tanh, gelu_erf (or gelu), silu or none",
+                         0},
+    [FLAG_SCALE_A] = {"scale-a", "FILE|X", "a factor for A, or one for each of its rows", 0},
+    [FLAG_SCALE_B] = {"scale-b", "FILE|X", "a factor for B, or one for each of its columns", 0},
+    [FLAG_DEVICE] = {"device", "cpu|cuda[:N]", "(default: the GPU if there is one, else the CPU)",
+                     0},
+    [FLAG_ENGINE] = {"engine", "NAME", "force fma (CUDA cores), mma or wgmma", 0},
+    [FLAG_KERNEL] = {"kernel", "NAME", "force a kernel or a plan, as a report names it", 0},
+    [FLAG_FAST_ACCUMULATE] = {"fast-accumulate", NULL,
+                              "FP8: keep only 14 bits of the sums, for speed", 0},
+    [FLAG_REPRODUCIBLE] = {"reproducible", NULL, "the same bits for any batch, on an H100 or a CPU",
+                           0},
+    [FLAG_CHECK] = {"check", NULL, "compare D with FP64, and exit 1 if it is wrong", 0},
+    [FLAG_JSON] = {"json", NULL, "print the report as JSON", 0}};
+
+static const cli_syntax syntax = {
+    .usage = "tcmm gemm A B [-o FILE] [options]\n"
+             "tcmm gemm --shape MxNxK [--fill ones|normal] [options]",
+    .description =
+        "Computes D = activation(alpha * scale_a * scale_b * (A x B) + beta * C + bias).\n"
+        "An operand is FILE.npy, FILE.safetensors:NAME, or - for standard input.\n"
+        "Vectors and batches follow the rules of numpy.matmul.",
+    .examples = "tcmm gemm a.npy b.npy -o d.npy\n"
+                "tcmm gemm x.npy model.safetensors:fc.weight --transpose-b --in bf16 \\\n"
+                "    --bias model.safetensors:fc.bias --activation gelu -o y.safetensors\n"
+                "tcmm gemm a8.npy b8.npy --scale-a 0.02 --scale-b scales.npy --out f16 -o d.npy\n"
+                "tcmm gemm --shape 4096x4096x4096 --fill normal --in e4m3 --check",
+    .flags = flags,
+    .flag_count = FLAG_COUNT};
+
+const char *gemm_input_name(gemm_input input) {
+    static const char *const names[] = {"A", "B", "--c", "--bias", "--scale-a", "--scale-b"};
+    return names[input];
+}
+
+/* One type, or "e4m3,e5m2" for A and B. */
+static int parse_input_types(const char *text, tcmm_dtype types[2]) {
+    char first[64];
+    const char *comma = strchr(text, ',');
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(text, ","), text);
+    int code = cli_parse_type("--in", first, &types[0]);
+    if (code == CLI_OK)
+        code = cli_parse_type("--in", comma ? comma + 1 : text, &types[1]);
+    return code;
+}
+
+static int parse_activation(const char *text, tcmm_activation *activation) {
+    static const char *const names[] = {"none", "relu", "gelu_tanh", "gelu_erf", "silu", "gelu"};
+    static const tcmm_activation meanings[] = {TCMM_NO_ACTIVATION, TCMM_RELU, TCMM_GELU_TANH,
+                                               TCMM_GELU_ERF,      TCMM_SILU, TCMM_GELU_ERF};
+    int index = 0;
+    int code = cli_parse_choice("--activation", text, names, sizeof names / sizeof *names, &index);
+    *activation = meanings[index];
+    return code;
+}
+
+static int parse_fill(const char *text, gemm_fill *fill) {
+    static const char *const names[] = {[FILL_ONES] = "ones", [FILL_NORMAL] = "normal"};
+    int index = FILL_NONE;
+    int code = cli_parse_choice("--fill", text, names, sizeof names / sizeof *names, &index);
+    *fill = (gemm_fill)index;
+    return code;
+}
+
+static int parse_factor(const char *what, const char *text, double *factor) {
+    int code = cli_parse_number(what, text, factor);
+    if (code == CLI_OK && isinf((float)*factor))
+        return cli_fail(CLI_BAD_INPUT, "%s: %s is beyond the range of f32", what, text);
+    return code;
+}
+
+static int apply_flag(gemm_request *request, int flag, const char *value) {
+    switch (flag) {
+    case FLAG_IN: return parse_input_types(value, request->in);
+    case FLAG_OUT: return cli_parse_type("--out", value, &request->out);
+    case FLAG_SHAPE: return cli_parse_shape("--shape", value, &request->shape);
+    case FLAG_FILL: return parse_fill(value, &request->fill);
+    case FLAG_ALPHA: return parse_factor("--alpha", value, &request->alpha);
+    case FLAG_BETA: return parse_factor("--beta", value, &request->beta);
+    case FLAG_ACTIVATION: return parse_activation(value, &request->activation);
+    case FLAG_ENGINE: return cli_parse_engine("--engine", value, &request->options.engine);
+    default: return CLI_OK;
+    }
+}
+
+static gemm_request plain_values(const char *const *values) {
+    return (gemm_request){
+        .inputs = {[INPUT_C] = values[FLAG_C],
+                   [INPUT_BIAS] = values[FLAG_BIAS],
+                   [INPUT_SCALE_A] = values[FLAG_SCALE_A],
+                   [INPUT_SCALE_B] = values[FLAG_SCALE_B]},
+        .output = values[FLAG_OUTPUT],
+        .device = values[FLAG_DEVICE],
+        .fill = values[FLAG_SHAPE] ? FILL_NORMAL : FILL_NONE,
+        .transposed = {values[FLAG_TRANSPOSE_A] != NULL, values[FLAG_TRANSPOSE_B] != NULL},
+        .check = values[FLAG_CHECK] != NULL,
+        .json = values[FLAG_JSON] != NULL,
+        .alpha = 1,
+        .beta = values[FLAG_C] ? 1 : 0,
+        .flags = (values[FLAG_FAST_ACCUMULATE] ? TCMM_FAST_ACCUMULATE : 0) |
+                 (values[FLAG_REPRODUCIBLE] ? TCMM_REPRODUCIBLE : 0),
+        .options = {.size = sizeof(tcmm_options), .kernel = values[FLAG_KERNEL]}};
+}
+
+static int take_operands(gemm_request *request, const cli_arguments *arguments, bool has_shape) {
+    if (has_shape && arguments->operand_count > 0)
+        return cli_fail(CLI_BAD_INPUT, "--shape replaces the files: drop it or '%s'",
+                        arguments->operands[0]);
+    if (has_shape)
+        return CLI_OK;
+    if (request->fill != FILL_NONE)
+        return cli_fail(CLI_BAD_INPUT, "--fill needs --shape MxNxK");
+    if (arguments->operand_count > 2)
+        return cli_fail(CLI_BAD_INPUT, "'%s' is a third operand; the output goes after -o",
+                        arguments->operands[2]);
+    if (arguments->operand_count < 2)
+        return cli_fail(CLI_BAD_INPUT, "gemm needs two files or --shape; see 'tcmm gemm --help'");
+    request->inputs[INPUT_A] = arguments->operands[0];
+    request->inputs[INPUT_B] = arguments->operands[1];
+    return CLI_OK;
+}
+
+int gemm_parse_request(int argc, char **argv, gemm_request *request) {
+    cli_arguments arguments = {.syntax = &syntax, .argc = argc, .argv = argv};
+    const char *values[FLAG_COUNT];
+    cli_read_flags(&arguments, values);
+    *request = plain_values(values);
+    for (int flag = 0; flag < FLAG_COUNT; flag++)
+        if (values[flag] && apply_flag(request, flag, values[flag]) != CLI_OK)
+            return CLI_BAD_INPUT;
+    if (request->beta != 0 && !values[FLAG_C])
+        return cli_fail(CLI_BAD_INPUT, "--beta needs --c FILE");
+    return take_operands(request, &arguments, values[FLAG_SHAPE] != NULL);
+}

@@ -1,0 +1,150 @@
+#include "cli/gemm/shapes.h"
+
+#include <inttypes.h>
+
+#include "cli/fail.h"
+
+typedef enum { BATCH, ROW, COL } axis;
+
+/* What the dimensions of an array mean. An array with fewer takes the last meanings. */
+typedef struct {
+    int64_t count;
+    axis axes[ARRAY_MAX_RANK];
+} axis_list;
+
+static const axis_list NATURAL = {3, {BATCH, ROW, COL}}, TRANSPOSED = {3, {BATCH, COL, ROW}};
+static const axis_list ALONG_ROWS = {1, {ROW}};
+
+/* Indexed by axis. */
+typedef struct {
+    int64_t extent[3], stride[3];
+} view;
+
+static view view_of(const array_layout *layout, const axis_list *meaning) {
+    view result = {.extent = {1, 1, 1}};
+    for (int64_t i = 0; i < layout->rank; i++) {
+        axis which = meaning->axes[meaning->count - layout->rank + i];
+        result.extent[which] = layout->shape[i];
+        result.stride[which] = array_stride(layout, i);
+    }
+    return result;
+}
+
+static tcmm_matrix matrix_of(view seen) {
+    return (tcmm_matrix){.rows = seen.extent[ROW],
+                         .cols = seen.extent[COL],
+                         .row_stride = seen.stride[ROW],
+                         .col_stride = seen.stride[COL],
+                         .batch_stride = seen.extent[BATCH] == 1 ? 0 : seen.stride[BATCH]};
+}
+
+/* A vector is a row on the left and a column on the right, turned or not. */
+static view view_factor(const array_layout *layout, gemm_input side, bool transposed) {
+    if (layout->rank == 1)
+        return view_of(layout, side == INPUT_A ? &NATURAL : &ALONG_ROWS);
+    return view_of(layout, transposed ? &TRANSPOSED : &NATURAL);
+}
+
+static cli_text factor_text(view seen, int64_t rank) {
+    cli_text text = {""};
+    if (rank == 3)
+        cli_append(text.text, sizeof text.text, "%" PRId64 "x", seen.extent[BATCH]);
+    cli_append(text.text, sizeof text.text, "%" PRId64 "x%" PRId64, seen.extent[ROW],
+               seen.extent[COL]);
+    return text;
+}
+
+static const char *advise(view a, view b, const gemm_problem *problem, const bool *transposed) {
+    if (a.extent[COL] == b.extent[ROW])
+        return "their batch counts must be equal, or one of them 1";
+    if (a.extent[COL] == b.extent[COL] && problem->inputs[INPUT_B].layout.rank > 1)
+        return transposed[INPUT_B] ? "try without --transpose-b" : "try --transpose-b";
+    if (a.extent[ROW] == b.extent[ROW] && problem->inputs[INPUT_A].layout.rank > 1)
+        return transposed[INPUT_A] ? "try without --transpose-a" : "try --transpose-a";
+    return "A needs as many columns as B has rows";
+}
+
+static int refuse_factors(view a, view b, const gemm_problem *problem, const bool *transposed) {
+    const tensor *left = &problem->inputs[INPUT_A], *right = &problem->inputs[INPUT_B];
+    return cli_fail(CLI_BAD_INPUT, "cannot multiply %s (%s%s) by %s (%s%s): %s", left->label,
+                    factor_text(a, left->layout.rank).text,
+                    transposed[INPUT_A] ? ", transposed" : "", right->label,
+                    factor_text(b, right->layout.rank).text,
+                    transposed[INPUT_B] ? ", transposed" : "", advise(a, b, problem, transposed));
+}
+
+static bool broadcasts(view from, view to) {
+    for (axis i = BATCH; i <= COL; i++)
+        if (from.extent[i] != 1 && from.extent[i] != to.extent[i])
+            return false;
+    return true;
+}
+
+/* NumPy's reading comes first. Failing that, a vector or a single line is turned. */
+static bool fit(const array_layout *layout, const axis_list *meaning, view target, view *fitted) {
+    *fitted = view_of(layout, layout->rank <= meaning->count ? meaning : &NATURAL);
+    if (broadcasts(*fitted, target))
+        return true;
+    *fitted = view_of(layout, &TRANSPOSED);
+    return (fitted->extent[ROW] == 1 || fitted->extent[COL] == 1) && broadcasts(*fitted, target);
+}
+
+static int fit_epilogue_input(gemm_problem *problem, gemm_input index, const axis_list *result_axes,
+                              view d) {
+    const tensor *input = &problem->inputs[index];
+    bool is_scale = index == INPUT_SCALE_A || index == INPUT_SCALE_B;
+    view target = d, fitted;
+    if (is_scale)
+        target.extent[index == INPUT_SCALE_A ? COL : ROW] = 1;
+    if (fit(&input->layout, is_scale ? &NATURAL : result_axes, target, &fitted)) {
+        *gemm_matrix(&problem->op, (int)index) = matrix_of(fitted);
+        return CLI_OK;
+    }
+    const char *rule = index == INPUT_SCALE_A   ? "one value, or one for each row"
+                       : index == INPUT_SCALE_B ? "one value, or one for each column"
+                                                : "that shape, or a value for each row or column";
+    return cli_fail(CLI_BAD_INPUT, "%s %s has shape %s, but the result has %s: it needs %s",
+                    gemm_input_name(index), input->label, array_shape_text(&input->layout).text,
+                    array_shape_text(&problem->result).text, rule);
+}
+
+/* The result has no dimension for a vector's missing one. */
+static axis_list shape_result(gemm_problem *problem, const int64_t extent[3]) {
+    int64_t a_rank = problem->inputs[INPUT_A].layout.rank;
+    int64_t b_rank = problem->inputs[INPUT_B].layout.rank;
+    const bool kept[] = {
+        [BATCH] = a_rank == 3 || b_rank == 3, [ROW] = a_rank > 1, [COL] = b_rank > 1};
+    axis_list meaning = {0};
+    for (axis i = BATCH; i <= COL; i++)
+        if (kept[i]) {
+            meaning.axes[meaning.count++] = i;
+            array_add_extent(&problem->result, extent[i]);
+        }
+    return meaning;
+}
+
+int gemm_fit_shapes(gemm_problem *problem, const gemm_request *request) {
+    const tensor *inputs = problem->inputs;
+    for (int i = INPUT_A; i <= INPUT_B; i++)
+        if (inputs[i].layout.rank == 0)
+            return cli_fail(CLI_BAD_INPUT, "%s is a single number, not a vector or a matrix",
+                            inputs[i].label);
+    view a = view_factor(&inputs[INPUT_A].layout, INPUT_A, request->transposed[INPUT_A]);
+    view b = view_factor(&inputs[INPUT_B].layout, INPUT_B, request->transposed[INPUT_B]);
+    int64_t batch = a.extent[BATCH] == 1 ? b.extent[BATCH] : a.extent[BATCH];
+    if (a.extent[COL] != b.extent[ROW] || (b.extent[BATCH] != 1 && b.extent[BATCH] != batch))
+        return refuse_factors(a, b, problem, request->transposed);
+
+    array_layout full = {.rank = 3, .shape = {batch, a.extent[ROW], b.extent[COL]}};
+    axis_list result_axes = shape_result(problem, full.shape);
+    view d = view_of(&full, &NATURAL);
+    problem->op.batch = batch;
+    problem->op.a = matrix_of(a);
+    problem->op.b = matrix_of(b);
+    problem->op.d = matrix_of(d);
+    int code = CLI_OK;
+    for (int i = INPUT_C; i < INPUT_COUNT && code == CLI_OK; i++)
+        if (inputs[i].label)
+            code = fit_epilogue_input(problem, (gemm_input)i, &result_axes, d);
+    return code;
+}

@@ -1,0 +1,68 @@
+#include "cli/gemm/types.h"
+
+#include <math.h>
+
+#include "cli/fail.h"
+
+static bool is_fp8(tcmm_dtype type) {
+    return type == TCMM_E4M3 || type == TCMM_E5M2;
+}
+
+/* f16 and bf16 each hold every 8-bit value, and f32 holds them all. */
+static tcmm_dtype common_type(tcmm_dtype a, tcmm_dtype b) {
+    size_t a_bytes = tcmm_dtype_bytes(a), b_bytes = tcmm_dtype_bytes(b);
+    if (a_bytes == b_bytes)
+        return a == b ? a : TCMM_F32;
+    return a_bytes > b_bytes ? a : b;
+}
+
+static int use_own_types(const tensor *inputs, tcmm_op *op) {
+    for (int i = INPUT_A; i <= INPUT_B; i++) {
+        const scalar_type *type = inputs[i].layout.type;
+        if (type->dtype == TCMM_NO_TYPE || type->dtype == TCMM_S32)
+            return cli_fail(CLI_BAD_INPUT, "%s holds %s, which must be converted: add %s",
+                            inputs[i].label, type->name,
+                            type->kind == SCALAR_REAL ? "--in f32, or a narrower type"
+                                                      : "--in f32, or --in s8 for -128 to 127");
+        gemm_matrix(op, i)->dtype = type->dtype;
+    }
+    if (!is_fp8(op->a.dtype) || !is_fp8(op->b.dtype))
+        op->a.dtype = op->b.dtype = common_type(op->a.dtype, op->b.dtype);
+    return CLI_OK;
+}
+
+static bool has_whole_epilogue(const tensor *inputs, const tcmm_op *op) {
+    for (int i = INPUT_C; i < INPUT_COUNT; i++)
+        if (inputs[i].label && (i >= INPUT_SCALE_A || inputs[i].layout.type->kind == SCALAR_REAL))
+            return false;
+    return op->activation <= TCMM_RELU && op->alpha == floor(op->alpha) &&
+           op->beta == floor(op->beta);
+}
+
+static tcmm_dtype default_result_type(const tensor *inputs, const tcmm_op *op) {
+    if (op->a.dtype == TCMM_S8 && has_whole_epilogue(inputs, op))
+        return TCMM_S32;
+    return op->a.dtype == TCMM_F16 || op->a.dtype == TCMM_BF16 ? op->a.dtype : TCMM_F32;
+}
+
+static tcmm_dtype addend_type(const scalar_type *stored, tcmm_dtype result) {
+    if (result == TCMM_S32)
+        return TCMM_S32;
+    return stored->kind == SCALAR_REAL && stored->dtype != TCMM_NO_TYPE ? stored->dtype : TCMM_F32;
+}
+
+int gemm_choose_types(gemm_problem *problem, const gemm_request *request) {
+    const tensor *inputs = problem->inputs;
+    tcmm_op *op = &problem->op;
+    op->a.dtype = request->in[INPUT_A];
+    op->b.dtype = request->in[INPUT_B];
+    if (op->a.dtype == TCMM_NO_TYPE && use_own_types(inputs, op) != CLI_OK)
+        return CLI_BAD_INPUT;
+    op->d.dtype = request->out ? request->out : default_result_type(inputs, op);
+    problem->result.type = scalar_from_dtype(op->d.dtype);
+    for (int i = INPUT_C; i < INPUT_COUNT; i++)
+        if (inputs[i].label)
+            gemm_matrix(op, i)->dtype =
+                i >= INPUT_SCALE_A ? TCMM_F32 : addend_type(inputs[i].layout.type, op->d.dtype);
+    return CLI_OK;
+}

@@ -1,0 +1,9 @@
+#ifndef TCMM_CLI_GEMM_TYPES_H
+#define TCMM_CLI_GEMM_TYPES_H
+
+#include "cli/gemm/problem.h"
+
+/* Sets the type of the result and of each matrix. Without --in, no value of A or B changes. */
+int gemm_choose_types(gemm_problem *problem, const gemm_request *request);
+
+#endif
