@@ -3,3 +3,5 @@ add_library(tcmm_test_support STATIC
     case.c case_data.c case_random.c case_text.c numbers.c oracle.c oracle_epilogue.c oracle_sums.c
     parallel.c)
 target_link_libraries(tcmm_test_support PUBLIC m pthread)
+
+tcmm_add_test(test_oracle SOURCES test_oracle.c LIBRARIES tcmm_test_support tcmm_static)
