@@ -1,4 +1,5 @@
 /* A cubin: an ELF file with one section of machine code for each function. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "inspect/callgraph.h"
@@ -39,6 +40,13 @@ static bool has_specific_attribute(span attributes) {
     return false;
 }
 
+/* Only the assembler's recorded command line tells a family target from a plain one. */
+static bool names_family_target(span note, int sm) {
+    char flag[32];
+    int length = snprintf(flag, sizeof flag, "-arch sm_%df", sm);
+    return memmem(note.data, note.size, flag, (size_t)length) != NULL;
+}
+
 /* The layout of the flags changed with version 8 of the ABI. */
 static target read_target(const elf_file *elf, char suffix) {
     uint32_t flags = elf->header.e_flags;
@@ -48,6 +56,8 @@ static target read_target(const elf_file *elf, char suffix) {
     target arch = {.sm = (int)(version < 8 ? flags : flags >> 8) & 0xff, .suffix = suffix};
     if (!suffix && is_specific && arch.sm >= 90)
         arch.suffix = 'a';
+    else if (!suffix && names_family_target(elf_find_section(elf, ".note.nv.tkinfo"), arch.sm))
+        arch.suffix = 'f';
     return arch;
 }
 

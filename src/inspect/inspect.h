@@ -73,6 +73,8 @@ typedef struct {
     bool (*wants_sm)(int sm, void *context);
     /* If set, sees each cubin, unpacked, just before its kernels join the report. */
     void (*on_cubin)(const void *cubin, size_t size, void *context);
+    /* If set, hears how much of the input has been read. */
+    void (*on_progress)(size_t done, size_t total, void *context);
     void *context;
 } inspect_options;
 

@@ -309,3 +309,17 @@ inspect_instruction inspect_describe(const inspect_tally *tally) {
         apply_descriptor(tally->op[strlen("UTC")], tally->descriptor, &instruction);
     return instruction;
 }
+
+inspect_instruction_text inspect_spell(const inspect_instruction *instruction) {
+    inspect_instruction_text text = {0};
+    if (instruction->m)
+        snprintf(text.shape, sizeof text.shape, "%dx%dx%d", instruction->m, instruction->n,
+                 instruction->k);
+    if (instruction->a_type)
+        snprintf(text.types, sizeof text.types, "%s x %s%s%s%s%s", instruction->a_type,
+                 instruction->b_type, instruction->sum_type ? " -> " : "",
+                 instruction->sum_type ? instruction->sum_type : "",
+                 instruction->is_sparse ? ", sparse" : "",
+                 instruction->is_scaled ? ", block-scaled" : "");
+    return text;
+}

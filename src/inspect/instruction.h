@@ -25,4 +25,12 @@ const char *inspect_parse_instruction(const char *name, inspect_instruction *ins
 /* The same for what a scan found, with the descriptor of a tcgen05 MMA applied. */
 inspect_instruction inspect_describe(const inspect_tally *tally);
 
+/* For reports. Each is empty where the instruction does not say. */
+typedef struct {
+    char shape[32]; /* "16x8x16" */
+    char types[64]; /* "f16 x f16 -> f32, sparse" */
+} inspect_instruction_text;
+
+inspect_instruction_text inspect_spell(const inspect_instruction *instruction);
+
 #endif

@@ -23,8 +23,11 @@ bool scanner_refuse(scanner *scan, const char *format, ...) {
 
 void scanner_has_read(scanner *scan, span bytes) {
     uintptr_t offset = (uintptr_t)bytes.data - (uintptr_t)scan->input.data;
-    if (span_holds(scan->input, offset, bytes.size) && offset + bytes.size > scan->bytes_read)
-        scan->bytes_read = offset + bytes.size;
+    if (!span_holds(scan->input, offset, bytes.size) || offset + bytes.size <= scan->bytes_read)
+        return;
+    scan->bytes_read = offset + bytes.size;
+    if (scan->options.on_progress)
+        scan->options.on_progress(scan->bytes_read, scan->input.size, scan->options.context);
 }
 
 bool scanner_spend(scanner *scan, uint64_t work) {

@@ -1,0 +1,33 @@
+/* The three things that `tcmm explain` explains. */
+#ifndef TCMM_CLI_EXPLAIN_EXPLAIN_H
+#define TCMM_CLI_EXPLAIN_EXPLAIN_H
+
+#include "cli/parse.h"
+#include "inspect/gpus.h"
+
+typedef struct {
+    inspect_gpu gpu;
+    bool has_rates;       /* false for a GPU present of an architecture that we do not know */
+    bool is_present;      /* rather than only named */
+    bool is_assumed;      /* none was named or present */
+    tcmm_device *planner; /* the GPU present or a model of it; NULL if there is neither */
+} explain_subject;
+
+/* The GPU named by `key`, or with NULL the one present. If there is none, that is an error, unless
+ * a plan is wanted: then it is an H100. Close `planner` afterwards. */
+int explain_choose_gpu(const char *key, bool wants_plan, explain_subject *subject);
+
+typedef struct {
+    cli_shape shape;
+    tcmm_dtype in, out;
+    tcmm_engine engine;
+} explain_request;
+
+int explain_instruction(const char *name, bool json);
+int explain_gpu(const explain_subject *subject, bool json);
+int explain_product(const explain_subject *subject, const explain_request *request, bool json);
+
+/* How operands reach the Tensor Cores of an architecture: lines of text, or NULL if unknown. */
+const char *explain_data_path(int sm);
+
+#endif
