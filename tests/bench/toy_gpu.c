@@ -15,7 +15,7 @@
 #pragma GCC visibility pop
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-// NOLINTBEGIN(misc-unused-parameters, performance-no-int-to-ptr,
+// NOLINTBEGIN(misc-unused-parameters,
 // readability-inconsistent-declaration-parameter-name)
 
 struct CUgraph_st {
@@ -236,5 +236,5 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
     return fault;
 }
 
-// NOLINTEND(misc-unused-parameters, performance-no-int-to-ptr,
+// NOLINTEND(misc-unused-parameters,
 // readability-inconsistent-declaration-parameter-name)

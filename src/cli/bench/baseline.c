@@ -60,7 +60,7 @@ static bool succeeded(const bench_baseline *baseline, const char *call, cublasSt
 
 static void *open_library(const char *folder, const char *name) {
     char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s%s", folder, name);
+    snprintf(path, sizeof path, "%s%s", folder, name);
     return dlopen(path, RTLD_NOW | RTLD_LOCAL);
 }
 
@@ -78,7 +78,7 @@ static bool load_under(bench_baseline *baseline, const char *root, const char *p
     if (!root || !*root)
         return false;
     char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s/%s/", root, pattern);
+    snprintf(path, sizeof path, "%s/%s/", root, pattern);
     glob_t folders = {0};
     bool loaded = false;
     if (glob(path, 0, NULL, &folders) == 0)

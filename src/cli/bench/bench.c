@@ -38,10 +38,10 @@ static int open_venue(race_venue *venue, int ordinal, const shape_list *shapes) 
 /* One case to a line, written at once, so that a run that is killed leaves its figures. */
 static void print_json_line(const result_list *results, size_t index) {
     json_t *object = result_to_json(&results->items[index], results->device);
-    (void)fputs(index == 0 ? "[\n" : "", stdout);
+    fputs(index == 0 ? "[\n" : "", stdout);
     json_dumpf(object, stdout, JSON_REAL_PRECISION(6));
-    (void)fputs(index + 1 < results->count ? ",\n" : "\n]\n", stdout);
-    (void)fflush(stdout);
+    fputs(index + 1 < results->count ? ",\n" : "\n]\n", stdout);
+    fflush(stdout);
     json_decref(object);
 }
 

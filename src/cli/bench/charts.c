@@ -1,7 +1,6 @@
 #include "cli/bench/charts.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,31 +15,25 @@
 
 enum { WIDTH = 760, ROW = 22, TOP = 52 };
 
-__attribute__((format(printf, 2, 3))) static void emit(FILE *stream, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vfprintf(stream, format, arguments);
-    va_end(arguments);
-}
-
 static void begin_svg(FILE *stream, double height) {
-    emit(stream,
-         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%.0f\" "
-         "viewBox=\"0 0 %d %.0f\" font-family=\"sans-serif\" font-size=\"13\" fill=\"" GREY "\">\n",
-         WIDTH, height, WIDTH, height);
+    fprintf(stream,
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%.0f\" "
+            "viewBox=\"0 0 %d %.0f\" font-family=\"sans-serif\" font-size=\"13\" fill=\"" GREY
+            "\">\n",
+            WIDTH, height, WIDTH, height);
 }
 
 static void label(FILE *stream, double x, double y, const char *anchor, const char *text) {
-    emit(stream, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">", x, y, anchor);
+    fprintf(stream, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">", x, y, anchor);
     cli_html_text(stream, text);
-    emit(stream, "</text>\n");
+    fprintf(stream, "</text>\n");
 }
 
 static void line(FILE *stream, double x1, double y1, double x2, double y2, double opacity) {
-    emit(stream,
-         "<line x1=\"%.1f\" y1=\"%.1f\" x2=\"%.1f\" y2=\"%.1f\" stroke=\"" GREY
-         "\" opacity=\"%g\"/>\n",
-         x1, y1, x2, y2, opacity);
+    fprintf(stream,
+            "<line x1=\"%.1f\" y1=\"%.1f\" x2=\"%.1f\" y2=\"%.1f\" stroke=\"" GREY
+            "\" opacity=\"%g\"/>\n",
+            x1, y1, x2, y2, opacity);
 }
 
 /* ---- Bars ---- */
@@ -73,10 +66,10 @@ static void add_bar(bar_chart *chart, const char *name, double speedup, const ch
         return;
     }
     char figure[32];
-    (void)snprintf(figure, sizeof figure, "%.2f\u00d7", speedup);
-    emit(chart->stream,
-         "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%d\" rx=\"2\" fill=\"%s\"/>\n",
-         chart->left, y + 3, speedup * chart->scale, ROW - 6, speedup >= 1 ? GREEN : RED);
+    snprintf(figure, sizeof figure, "%.2f\u00d7", speedup);
+    fprintf(chart->stream,
+            "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%d\" rx=\"2\" fill=\"%s\"/>\n",
+            chart->left, y + 3, speedup * chart->scale, ROW - 6, speedup >= 1 ? GREEN : RED);
     label(chart->stream, chart->left + fmax(speedup, 1) * chart->scale + 6, baseline, "start",
           figure);
 }
@@ -84,7 +77,7 @@ static void add_bar(bar_chart *chart, const char *name, double speedup, const ch
 static void end_bars(const bar_chart *chart) {
     const double x = chart->left + chart->scale;
     line(chart->stream, x, TOP - 5, x, TOP + ROW * (double)chart->rows + 3, 1);
-    emit(chart->stream, "</svg>\n");
+    fprintf(chart->stream, "</svg>\n");
 }
 
 void chart_families(FILE *stream, const result_list *results) {
@@ -125,13 +118,14 @@ static void chart_cases(FILE *stream, const result_list *results) {
     bar_chart chart = begin_bars(stream, "tcmm's speed over cuBLAS", results->count, 350, most);
     for (size_t i = 0; i < results->count; i++) {
         const bench_result *result = &results->items[i];
-        emit(stream, "<g><title>tcmm %s us, cuBLAS %s us: ", report_number(result->tcmm_us, 2).text,
-             report_number(result->cublas_us, 2).text);
+        fprintf(stream,
+                "<g><title>tcmm %s us, cuBLAS %s us: ", report_number(result->tcmm_us, 2).text,
+                report_number(result->cublas_us, 2).text);
         cli_html_text(stream, *result->error ? result->error : result->plan.name);
-        emit(stream, "</title>\n");
+        fprintf(stream, "</title>\n");
         add_bar(&chart, name_of(&result->shape).text, result_speedup(result),
                 result->verified ? "no time for cuBLAS" : "not verified");
-        emit(stream, "</g>\n");
+        fprintf(stream, "</g>\n");
     }
     end_bars(&chart);
 }
@@ -212,10 +206,10 @@ static void draw_point(FILE *stream, const bench_result *result, double us, cons
     const double rate = rate_of(result, us);
     if (isnan(rate))
         return;
-    emit(stream, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"4\" %s><title>", x_of(intensity_of(result)),
-         y_of(rate), paint);
+    fprintf(stream, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"4\" %s><title>",
+            x_of(intensity_of(result)), y_of(rate), paint);
     cli_html_text(stream, name_of(&result->shape).text);
-    emit(stream, ": %.1f TFLOP/s</title></circle>\n", rate);
+    fprintf(stream, ": %.1f TFLOP/s</title></circle>\n", rate);
 }
 
 static void chart_roofline(FILE *stream, const result_list *results) {
@@ -227,19 +221,19 @@ static void chart_roofline(FILE *stream, const result_list *results) {
         draw_point(stream, result, result->cublas_us, "fill-opacity=\"0\" stroke=\"" GREY "\"");
         draw_point(stream, result, result->tcmm_us, "fill-opacity=\"0.8\" fill=\"" GREEN "\"");
     }
-    emit(stream, "</svg>\n<p>Green dots are tcmm, and rings are cuBLAS. %s</p>\n", source);
+    fprintf(stream, "</svg>\n<p>Green dots are tcmm, and rings are cuBLAS. %s</p>\n", source);
 }
 
 void chart_page(FILE *stream, const result_list *results) {
     cli_html_begin(stream, "tcmm against cuBLAS", NULL);
-    emit(stream,
-         "<p>Each time is the median of interleaved CUDA graph replays over rotating random "
-         "operands. cuBLAS's is the faster of cublasGemmEx and the best of cuBLASLt's first "
-         "eight heuristics. Point at a case for its figures.</p>\n<h2>Families</h2>\n");
+    fprintf(stream,
+            "<p>Each time is the median of interleaved CUDA graph replays over rotating random "
+            "operands. cuBLAS's is the faster of cublasGemmEx and the best of cuBLASLt's first "
+            "eight heuristics. Point at a case for its figures.</p>\n<h2>Families</h2>\n");
     chart_families(stream, results);
-    emit(stream, "<h2>Roofline</h2>\n");
+    fprintf(stream, "<h2>Roofline</h2>\n");
     chart_roofline(stream, results);
-    emit(stream, "<h2>Cases</h2>\n");
+    fprintf(stream, "<h2>Cases</h2>\n");
     chart_cases(stream, results);
     cli_html_end(stream);
 }

@@ -88,7 +88,7 @@ static void print(const stopwatch *watch, const bench_shape *shape, bool json) {
                                  "cublas_start_ms", cli_json_number(watch->start_ms[THEIRS])));
         return;
     }
-    (void)printf("%s, %s %s\n\n", info.name, tcmm_dtype_name(shape->in), report_sizes(shape).text);
+    printf("%s, %s %s\n\n", info.name, tcmm_dtype_name(shape->in), report_sizes(shape).text);
     cli_table table = cli_table_start("lrr");
     cli_table_row(&table, "overhead\ttcmm\tcuBLAS");
     cli_table_row(&table, "host time for a call, us\t%s\t%s",

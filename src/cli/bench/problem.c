@@ -10,7 +10,7 @@ bool bench_fail(const char *format, ...) {
     char message[BENCH_PROBLEM_BYTES] = "";
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(message, sizeof message, format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     memcpy(problem, message, sizeof problem);
     return false;

@@ -131,7 +131,7 @@ static size_t list_baseline(bench_track *track, double guess_us, contender *meth
         contender *who = &methods[i];
         *who = (contender){.name = "cublasGemmEx", .method = i, .op = track->operands.op};
         if (i != BASELINE_GEMM_EX)
-            (void)snprintf(who->name, sizeof who->name, "cublasLt heuristic %d", i - 1);
+            snprintf(who->name, sizeof who->name, "cublasLt heuristic %d", i - 1);
         who->us = contender_launch(track, who, 0) ? guess_us : NAN;
     }
     return (size_t)count;
@@ -182,7 +182,7 @@ static bool enter_tcmm(race *heat) {
     if (race_has_features(rules)) {
         heat->plain = enter(heat, &ours);
         heat->plain->op = operands->op;
-        (void)snprintf(heat->plain->name, sizeof ours.name, "the plain product");
+        snprintf(heat->plain->name, sizeof ours.name, "the plain product");
     }
     return true;
 }
@@ -244,8 +244,8 @@ static bool record(race *heat) {
     result->plain_us = heat->plain ? heat->plain->us : NAN;
     if (heat->baseline) {
         result->cublas_us = heat->baseline->us;
-        (void)snprintf(result->cublas_method, sizeof result->cublas_method, "%.31s",
-                       heat->baseline->name);
+        snprintf(result->cublas_method, sizeof result->cublas_method, "%.31s",
+                 heat->baseline->name);
     }
     const contender *winner = heat->pick;
     for (const contender *who = heat->field; winner && who < heat->field + heat->count; who++) {

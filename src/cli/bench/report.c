@@ -20,31 +20,40 @@ cli_text report_sizes(const bench_shape *shape) {
 cli_text report_number(double value, int decimals) {
     cli_text number = {"-"};
     if (isfinite(value))
-        (void)snprintf(number.text, sizeof number.text, "%.*f", decimals, value);
+        snprintf(number.text, sizeof number.text, "%.*f", decimals, value);
     return number;
 }
 
 static cli_text excess(double ratio) {
     cli_text percent = {"-"};
     if (isfinite(ratio))
-        (void)snprintf(percent.text, sizeof percent.text, "%+.1f%%", 100 * (ratio - 1));
+        snprintf(percent.text, sizeof percent.text, "%+.1f%%", 100 * (ratio - 1));
     return percent;
 }
 
+/* Bytes that take no column of their own: the later ones of each UTF-8 character. */
+static int hidden_bytes(const char *text) {
+    int count = 0;
+    for (; *text; text++)
+        count += ((unsigned char)*text & 0xc0) == 0x80;
+    return count;
+}
+
 static void widen(int *width, const char *text) {
-    if ((int)strlen(text) > *width)
-        *width = (int)strlen(text);
+    const int own = (int)strlen(text) - hidden_bytes(text);
+    *width = own > *width ? own : *width;
 }
 
 /* Each group of columns has one function, for its heading and its cells alike. */
 static void print_shape(const bench_report *report, const char *family, const char *in,
                         const char *out, const char *sizes, const char *a, const char *b) {
-    (void)fprintf(report->stream, "%-*s  %-7s %-4s  %-*s  %-3s %-3s", report->family_width, family,
-                  in, out, report->size_width, sizes, a, b);
+    fprintf(report->stream, "%-*s  %-7s %-4s  %-*s  %-3s %-3s",
+            report->family_width + hidden_bytes(family), family, in, out, report->size_width, sizes,
+            a, b);
 }
 
 static void print_figures(const bench_report *report, const char *first, const char *second) {
-    (void)fprintf(report->stream, " %9s %9s", first, second);
+    fprintf(report->stream, " %9s %9s", first, second);
 }
 
 void report_begin(bench_report *report, const result_list *results) {
@@ -54,8 +63,8 @@ void report_begin(bench_report *report, const result_list *results) {
         widen(&report->family_width, results->items[i].shape.family);
         widen(&report->size_width, report_sizes(&results->items[i].shape).text);
     }
-    (void)fprintf(report->stream, "%s%s\n\n", results->device,
-                  report->timed ? "" : ": the planner's estimates; nothing was run");
+    fprintf(report->stream, "%s%s\n\n", results->device,
+            report->timed ? "" : ": the planner's estimates; nothing was run");
     print_shape(report, "family", "in", "out", "m x n x k", "a", "b");
     print_figures(report, report->timed ? "tcmm us" : "est. us", "TFLOP/s");
     if (report->timed)
@@ -64,16 +73,16 @@ void report_begin(bench_report *report, const result_list *results) {
         print_figures(report, "plain us", "cost");
     if (report->timed && report->all_plans)
         print_figures(report, "best us", "loss");
-    (void)fputs("  plan\n", report->stream);
+    fputs("  plan\n", report->stream);
 }
 
 static void print_other_plans(const bench_report *report, const bench_result *result) {
     const plan_timing *best = result_best_plan(result);
     if (best && strcmp(best->name, result->plan.name) != 0)
-        (void)fprintf(report->stream, "    best of %zu: %s\n", result->plan_count, best->name);
+        fprintf(report->stream, "    best of %zu: %s\n", result->plan_count, best->name);
     for (size_t i = 0; !report->timed && i < result->plan_count; i++)
-        (void)fprintf(report->stream, "    %9.2f us  %s\n", result->plans[i].estimated_us,
-                      result->plans[i].name);
+        fprintf(report->stream, "    %9.2f us  %s\n", result->plans[i].estimated_us,
+                result->plans[i].name);
 }
 
 void report_case(const bench_report *report, const bench_result *result) {
@@ -94,11 +103,11 @@ void report_case(const bench_report *report, const bench_result *result) {
     if (report->timed && report->all_plans)
         print_figures(report, report_number(best ? best->measured_us : NAN, 2).text,
                       excess(result_pick_ratio(result)).text);
-    (void)fprintf(report->stream, "  %s\n", *result->plan.name ? result->plan.name : "-");
+    fprintf(report->stream, "  %s\n", *result->plan.name ? result->plan.name : "-");
     print_other_plans(report, result);
     if (*result->error)
-        (void)fprintf(report->stream, "    FAILED: %s\n", result->error);
-    (void)fflush(report->stream);
+        fprintf(report->stream, "    FAILED: %s\n", result->error);
+    fflush(report->stream);
 }
 
 static void print_summary(const bench_report *report, const result_list *results) {
@@ -124,8 +133,8 @@ static void print_summary(const bench_report *report, const result_list *results
             cli_table_cell(&table, "%s", excess(family->pick_ratio).text);
     }
     free(families);
-    (void)fputs("\nSpeedup is cuBLAS's time over tcmm's; a family's is the geometric mean.\n\n",
-                report->stream);
+    fputs("\nSpeedup is cuBLAS's time over tcmm's; a family's is the geometric mean.\n\n",
+          report->stream);
     cli_table_print(&table, report->stream);
 }
 
@@ -136,5 +145,5 @@ void report_end(const bench_report *report, const result_list *results) {
     for (size_t i = 0; i < results->count; i++)
         failed += *results->items[i].error != '\0';
     if (failed > 0)
-        (void)fprintf(report->stream, "\n%zu of %zu cases FAILED\n", failed, results->count);
+        fprintf(report->stream, "\n%zu of %zu cases FAILED\n", failed, results->count);
 }

@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cli/bench/shapes.h"
 #include "cli/fail.h"
+#include "cli/text.h"
 
 enum { CELL_BYTES = 128, NO_CELL = -1 };
 
@@ -23,7 +25,8 @@ typedef struct {
     char delimiter;
     int cell_of[COLUMNS];
     int width;
-    const char *repeated; /* a column that it names twice */
+    const char *repeated;     /* a column that it names twice */
+    char unknown[CELL_BYTES]; /* ", name" for each column that is not ours */
 } header;
 
 /* ---- Encodings ---- */
@@ -116,7 +119,7 @@ static void skip_blanks(cursor *at) {
 
 static void skip_line(cursor *at) {
     at->next += strcspn(at->next, "\r\n");
-    at->next += strspn(at->next, "\r") > 0 && at->next[1] == '\n';
+    at->next += at->next[0] == '\r' && at->next[1] == '\n';
     at->next += *at->next != '\0';
     at->line++;
 }
@@ -187,6 +190,8 @@ static bool read_header(cursor at, char delimiter, header *found) {
             found->repeated = shape_column_names[column];
         if (column != NO_CELL)
             found->cell_of[column] = found->width;
+        else if (*cell && strlen(found->unknown) + 1 < sizeof found->unknown)
+            cli_append(found->unknown, sizeof found->unknown, ", %s", cell);
     }
     return found->cell_of[COLUMN_M] != NO_CELL && found->cell_of[COLUMN_N] != NO_CELL &&
            found->cell_of[COLUMN_K] != NO_CELL;
@@ -238,6 +243,15 @@ static int append(const cursor *at, shape_list *shapes, const bench_shape *shape
     return CLI_OK;
 }
 
+/* A spreadsheet's row of sums, which would otherwise pass for a huge case. */
+static bool is_total(cursor at) {
+    char cell[CELL_BYTES];
+    read_cell(&at, cell, false);
+    cell[strcspn(cell, ":")] = '\0';
+    return strcasecmp(cell, "total") == 0 || strcasecmp(cell, "totals") == 0 ||
+           strcasecmp(cell, "grand total") == 0 || strcasecmp(cell, "sum") == 0;
+}
+
 /* Adds the row's case, unless it has nothing in our columns. */
 static int read_row(cursor *at, const header *columns, shape_list *shapes) {
     bench_shape shape = shape_default();
@@ -253,8 +267,8 @@ static int read_row(cursor *at, const header *columns, shape_list *shapes) {
         return code;
     for (int column = 0; code == CLI_OK && column < COLUMNS; column++) {
         char what[2 * CELL_BYTES];
-        (void)snprintf(what, sizeof what, "%.200s: line %zu: %s", at->name, line,
-                       shape_column_names[column]);
+        snprintf(what, sizeof what, "%.200s: line %zu: %s", at->name, line,
+                 shape_column_names[column]);
         if (*cells[column])
             code = shape_set(&shape, (shape_column)column, cells[column], what);
         else if (column <= COLUMN_K)
@@ -267,6 +281,7 @@ static int read_row(cursor *at, const header *columns, shape_list *shapes) {
 static int read_table(cursor at, shape_list *shapes) {
     header columns = {0};
     int code = find_header(&at, &columns);
+    size_t total_line = 0;
     at.delimiter = columns.delimiter;
     for (skip_line(&at); code == CLI_OK && *at.next; skip_line(&at)) {
         header again; /* joined files repeat it, perhaps in another order */
@@ -274,11 +289,17 @@ static int read_table(cursor at, shape_list *shapes) {
             continue;
         if (read_header(at, at.delimiter, &again) && !again.repeated)
             columns = again;
+        else if (is_total(at))
+            total_line = at.line;
         else
             code = read_row(&at, &columns, shapes);
     }
     if (code == CLI_OK && shapes->count == 0)
         return cli_fail(CLI_BAD_INPUT, "%s: no cases under the header", at.name);
+    if (code == CLI_OK && total_line > 0)
+        cli_note("%s: line %zu: leaving out the row of totals", at.name, total_line);
+    if (code == CLI_OK && *columns.unknown)
+        cli_note("%s: ignoring the columns%s", at.name, columns.unknown + 1);
     return code;
 }
 
@@ -307,7 +328,7 @@ int shapes_read(const char *path, shape_list *shapes) {
     const size_t length = fread(text, 1, SHAPES_MAX_FILE_BYTES + 1, file);
     const int code = ferror(file) ? cli_fail(CLI_BAD_INPUT, "%s: %s", path, strerror(errno))
                                   : shapes_parse(path, text, length, shapes);
-    (void)fclose(file);
+    fclose(file);
     free(text);
     return code;
 }

@@ -52,8 +52,27 @@ static double read_whole_number(const char *text) {
     return *text ? NAN : value;
 }
 
+/* 4.096E+03 is taken only with all its digits, since a spreadsheet shows 50257 as 5.03E+04. */
+static double read_scientific(const char *text) {
+    if (digit_count(text) != 1 || (text[1] != '.' && text[1] != ','))
+        return NAN;
+    const size_t decimals = digit_count(text + 2);
+    const char *rest = text + 2 + decimals;
+    if (tolower((unsigned char)*rest) != 'e')
+        return NAN;
+    rest += rest[1] == '+' ? 2 : 1;
+    const size_t exponent = strtoul(rest, NULL, 10);
+    if (!*rest || rest[digit_count(rest)] || exponent > decimals ||
+        strspn(text + 2 + exponent, "0") != decimals - exponent)
+        return NAN;
+    double value = *text - '0';
+    for (size_t i = 0; i < exponent; i++)
+        value = 10 * value + (text[2 + i] - '0');
+    return value;
+}
+
 static int set_size(int64_t *size, const char *value, const char *what) {
-    const double number = read_whole_number(value + (*value == '+'));
+    const double number = fmax(read_whole_number(value + (*value == '+')), read_scientific(value));
     if (!(number >= 1 && number <= SHAPE_MAX_SIZE))
         return cli_fail(CLI_BAD_INPUT,
                         "%s: \"%.40s\" is not a whole number from 1 to %d, in plain digits", what,

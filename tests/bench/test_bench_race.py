@@ -1,0 +1,148 @@
+"""Whole races: on the toy GPU, whose costs are fixed by toy_gpu.c and toy_cublas.c, and a real one."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+TOYS = ("toy_gpu", "toy_cublas", "toy_cublas_lt")
+SMALL = ("--shape", "64x48x32")
+EVERY_KIND = "in,m,n,k,a,b,batch\n" + "".join(
+    f"{dtype},{sizes},{layouts}\n"
+    for dtype in ("f16", "bf16", "f32", "tf32", "f32fast", "e4m3", "s8")
+    for sizes, layouts in (("64,48,32", "row,col,1"), ("33,70,19", "col,row,3"))
+)
+
+
+def bench(tcmm, flags, table=None, env=None):
+    source = [] if table is None else ["--shapes", "-"]
+    command = [tcmm, "bench", "--json", *source, *flags]
+    done = subprocess.run(command, input=table, env=env, capture_output=True, text=True)
+    assert done.stdout, done.stderr
+    return done, json.loads(done.stdout)
+
+
+@pytest.fixture
+def toy(tcmm, build_dir):
+    def run(*flags, table=None, libraries=TOYS, **settings):
+        env = {
+            **os.environ,
+            "LD_PRELOAD": ":".join(str(build_dir / f"tests/lib{name}.so") for name in libraries),
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
+            **settings,
+        }
+        return bench(tcmm, flags, table, env)
+
+    return run
+
+
+@pytest.fixture
+def plans(tcmm):
+    _, (case,) = bench(tcmm, [*SMALL, "--dry-run", "--all-kernels"])
+    return [plan["name"] for plan in case["plans"]]
+
+
+def test_every_type_and_layout_races_cublas_at_its_best(toy):
+    done, results = toy("--rounds", "3", table=EVERY_KIND)
+    assert done.returncode == 0, done.stderr
+    assert len(results) == 14
+    for case in results:
+        assert case["verified"] and case["tcmm_us"] == pytest.approx(20)
+        if case["in"] == "e4m3" and case["a"] == "col":
+            assert case["cublas_us"] is None
+        else:
+            assert case["cublas_us"] == pytest.approx(30)
+            assert case["cublas_method"] == "cublasLt heuristic 1"
+    assert done.stderr.split()[-5:] == ["all", "14", "13", "1.500", "1.500"]
+
+
+def test_vectors(toy):
+    done, _ = toy(table="m,n,k,a,b\n1,1,1,row,col\n1,9,5,col,row\n9,1,5,col,row\n9,5,1,col,col\n")
+    assert done.stderr.split()[-5:] == ["all", "4", "4", "1.500", "1.500"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--reproducible", "--bias --in s8"]
+    + [f"--bias --activation {name}" for name in ("relu", "gelu_tanh", "gelu_erf", "silu")],
+)
+def test_a_feature_is_verified_and_timed_against_the_plain_product(toy, flags):
+    done, (case,) = toy(*SMALL, *flags.split())
+    assert case["verified"], case["error"]
+    assert (case["tcmm_us"], case["plain_us"]) == pytest.approx((22, 20))
+    assert done.stderr.split()[-1] == "+10.0%"
+
+
+def test_all_kernels_finds_a_better_plan(toy, plans):
+    done, (case,) = toy(*SMALL, "--all-kernels", TOY_FAST_PLAN=plans[-1])
+    assert case["verified"], case["error"]
+    assert (case["plan"], case["best_plan"]) == (plans[0], plans[-1])
+    assert (case["tcmm_us"], case["best_us"]) == pytest.approx((20, 16))
+    assert [plan["name"] for plan in case["plans"]] == plans
+    screened = [plan["screened_us"] for plan in case["plans"]]
+    assert screened == pytest.approx([20] * (len(plans) - 1) + [16])
+    assert done.stderr.split()[-1] == "+25.0%"
+
+
+@pytest.mark.parametrize("libraries", [TOYS, TOYS[:1]], ids=["cublas", "alone"])
+@pytest.mark.parametrize(("flaw", "message"), [("corner", "d[76, 999]"), ("hole", "nan")])
+def test_a_wrong_result_fails_its_case_alone(toy, libraries, flaw, message):
+    table = "m,n,k\n77,1000,300\n8,8,8\n"
+    done, (bad, good) = toy(table=table, libraries=libraries, TOY_FLAW=flaw)
+    assert done.returncode == 1
+    assert not bad["verified"] and message in bad["error"]
+    assert good["verified"]
+
+
+def test_a_case_past_memory_fails_alone(toy):
+    done, (huge, small) = toy(table="m,n,k\n2147483647,2147483647,8\n8,8,8\n")
+    assert done.returncode == 1
+    assert "more than the GPU has free" in huge["error"]
+    assert small["verified"]
+
+
+def test_a_fault_names_its_plan_and_the_output_is_complete(toy, plans):
+    table = "m,n,k\n64,48,32\n8,8,8\n"
+    done, (first, second) = toy("--all-kernels", table=table, TOY_FAULT_PLAN=plans[1])
+    assert done.returncode == 1
+    assert first["error"].startswith(plans[1] + ":") and "ILLEGAL_ADDRESS" in first["error"]
+    assert second["error"].startswith("not run")
+
+
+def test_without_cublas_our_times_remain(toy):
+    done, (case,) = toy(*SMALL, libraries=TOYS[:1])
+    assert done.returncode == 0 and "no times for cuBLAS" in done.stderr
+    assert case["verified"] and case["cublas_us"] is None
+    assert case["tcmm_us"] == pytest.approx(20)
+
+
+def assert_has_overheads(figures):
+    for key in ("tcmm_call_us", "cublas_call_us", "tcmm_start_ms", "cublas_start_ms"):
+        assert figures[key] > 0
+
+
+def test_overhead(toy):
+    assert_has_overheads(toy("--overhead", "--shape", "8x8x8")[1])
+
+
+@pytest.mark.parametrize(("device", "code"), [("cuda:999", 1), ("cpu", 2)])
+def test_no_such_gpu(tcmm, device, code):
+    done = subprocess.run([tcmm, "bench", "--device", device], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (code, "")
+    assert "GPU" in done.stderr and done.stderr.count("\n") == 1
+
+
+@pytest.mark.gpu
+def test_a_short_race_on_a_gpu(tcmm):
+    table = "in,m,n,k,a,batch\nf16,1024,1024,1024,row,1\nf32,257,129,65,col,3\ns8,512,512,512,row,1"
+    flags = ["--rounds", "2", "--replay-ms", "1", "--all-kernels", "--top", "3"]
+    done, results = bench(tcmm, flags, table)
+    assert done.returncode == 0, done.stderr
+    for case in results:
+        assert case["verified"] and min(case["tcmm_us"], case["cublas_us"], case["best_us"]) > 0
+
+
+@pytest.mark.gpu
+def test_overhead_on_a_gpu(tcmm):
+    assert_has_overheads(bench(tcmm, ["--overhead"])[1])

@@ -1,0 +1,92 @@
+"""Summaries and charts, from saved runs with made-up times."""
+
+import json
+import re
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def case(family, tcmm_us, cublas_us, **more):
+    shape = {"in": "bf16", "out": "bf16", "m": 1000, "n": 1000, "k": 1000, "a": "row", "b": "col"}
+    times = {"tcmm_us": tcmm_us, "cublas_us": cublas_us, "verified": True}
+    return {"family": family, **shape, "batch": 1, **times, "device": "A <GPU>", **more}
+
+
+RUN = [
+    case("wide", 10, 20),
+    case("<b>&", 10, 5),
+    case("wide", 10, 80),
+    case("wide", 10, None),
+    case("wide", 1, 1000, verified=False),
+]
+
+
+@pytest.fixture
+def report(tcmm, tmp_path):
+    def run(saved, *flags):
+        text = saved if isinstance(saved, str) else json.dumps(saved)
+        (tmp_path / "run.json").write_text(text)
+        command = [tcmm, "bench", "--from", "run.json", *flags]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    return run
+
+
+def test_means_are_geometric_and_count_only_verified_pairs(report):
+    lines = [line.split() for line in report(RUN).stdout.splitlines()]
+    assert lines[3][6:10] == ["10.00", "200.0", "20.00", "2.00"]
+    assert lines[-3:] == [
+        ["wide", "4", "2", "4.000", "2.000"],
+        ["<b>&", "1", "1", "0.500", "0.500"],
+        ["all", "5", "3", "2.000", "0.500"],
+    ]
+
+
+def test_the_cost_over_the_plain_product(report):
+    run = [case("x", 10, 10, plain_us=10), case("x", 12.1, 12.1, plain_us=10)]
+    assert report(run).stdout.split()[-2:] == ["0.909", "+10.0%"]
+
+
+def test_a_failed_case_shows(report):
+    done = report([case("x", None, 10, verified=False, error="it broke")])
+    assert done.returncode == 1
+    assert "FAILED: it broke" in done.stdout and "1 of 1 cases FAILED" in done.stdout
+
+
+def test_family_bars_are_as_long_as_their_speedups(report):
+    chart = ElementTree.fromstring(report(RUN, "--svg", "-").stdout)
+    widths = [float(bar.get("width")) for bar in chart.iter(SVG + "rect")]
+    assert [width / widths[0] * 4 for width in widths] == pytest.approx([4, 0.5, 2], abs=0.01)
+    assert {"<b>& (1)", "4.00\u00d7"} <= {text.text for text in chart.iter(SVG + "text")}
+
+
+@pytest.mark.parametrize("device", ["A <GPU>", "NVIDIA H100 80GB HBM3"])
+def test_the_page_is_self_contained(report, tmp_path, device):
+    assert report([{**one, "device": device} for one in RUN], "--html", "page.html").returncode == 0
+    page = (tmp_path / "page.html").read_text()
+    assert not re.search(r"<script|<link|<img|<b>|<GPU>|\bnan\b|\binf\b", page)
+    _, roofline, bars = map(ElementTree.fromstring, re.findall(r"<svg.*?</svg>", page, re.DOTALL))
+    assert len(list(roofline.iter(SVG + "circle"))) == 7
+    assert len(list(bars.iter(SVG + "g"))) == 5
+    assert len(list(bars.iter(SVG + "rect"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        ("[{", "run.json: line 1"),
+        ("{}", "not an array"),
+        ("[1]", "case 1: m is missing"),
+        ([case("x", 1, 1, k=-1)], "case 1: k"),
+    ],
+)
+def test_a_bad_run_leaves_the_old_page(report, tmp_path, saved, message):
+    (tmp_path / "page.html").write_text("old")
+    done = report(saved, "--html", "page.html")
+    assert done.returncode == 2 and message in done.stderr
+    assert (tmp_path / "page.html").read_text() == "old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["page.html", "run.json"]
