@@ -33,7 +33,7 @@
     X(cublasLtMatmulAlgoGetHeuristic)       \
     X(cublasLtMatmul)
 
-#define MEMBER(name) __typeof__(name) *name;
+#define MEMBER(name) __typeof__(name) *(name);
 #define SYMBOL(name) {#name, offsetof(bench_baseline, name)},
 #define CALL(baseline, name, ...) succeeded(baseline, #name, (baseline)->name(__VA_ARGS__))
 

@@ -43,7 +43,7 @@
     X(cuMemcpy2DAsync)           \
     X(cuMemsetD8Async)
 
-#define MEMBER(name) __typeof__(name) *name;
+#define MEMBER(name) __typeof__(name) *(name);
 #define QUOTE(name) #name
 #define SYMBOL(name) {QUOTE(name), offsetof(bench_gpu, name)},
 #define CALL(gpu, name, ...) succeeded(gpu, #name, (gpu)->name(__VA_ARGS__))
