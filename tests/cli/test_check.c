@@ -1,0 +1,182 @@
+/* The checker must pass right results, the H100's own bits among them, and fail wrong ones. */
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#include "cli/check.h"
+#include "cli/elements.h"
+#include "cli/fail.h"
+#include "cli/fill.h"
+
+static tcmm_matrix random_matrix(tcmm_dtype type, int64_t rows, int64_t cols, int64_t batch,
+                                 uint64_t seed) {
+    size_t count = (size_t)(batch * rows * cols);
+    void *data = cli_allocate(count, tcmm_dtype_bytes(type));
+    cli_fill_normal(data, type, count, seed);
+    return (seed % 2 ? tcmm_col_major : tcmm_row_major)(data, type, rows, cols);
+}
+
+static tcmm_op random_op(tcmm_dtype in, tcmm_dtype out, int64_t m, int64_t n, int64_t k,
+                         int64_t batch) {
+    tcmm_op op = tcmm_matmul(random_matrix(in, m, k, batch, 0), random_matrix(in, k, n, batch, 1),
+                             random_matrix(out, m, n, batch, 2));
+    op.batch = batch;
+    return op;
+}
+
+static void multiply(const tcmm_op *op) {
+    tcmm_device *cpu;
+    assert_int_equal(tcmm_device_open("cpu", &cpu), TCMM_OK);
+    assert_int_equal(tcmm_gemm(cpu, op, NULL), TCMM_OK);
+    tcmm_device_close(cpu);
+}
+
+static void release(const tcmm_op *op) {
+    void *all[] = {op->a.data,    op->b.data,       op->c.data,      op->d.data,
+                   op->bias.data, op->scale_a.data, op->scale_b.data};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++)
+        free(all[i]);
+}
+
+static void set_element(const tcmm_matrix *d, int64_t item, int64_t row, int64_t col, float value) {
+    int64_t index = item * d->batch_stride + row * d->row_stride + col * d->col_stride;
+    tcmm_convert((char *)d->data + (size_t)index * tcmm_dtype_bytes(d->dtype), d->dtype, &value,
+                 TCMM_F32, 1);
+}
+
+static void assert_passes(const tcmm_op *op) {
+    cli_check_result result = cli_check(op);
+    char worst[256];
+    cli_describe_worst(&result, worst, sizeof worst);
+    if (!result.passed)
+        fail_msg("%s: %s", tcmm_dtype_name(op->a.dtype), worst);
+}
+
+/* Spoils one element, expects the checker to name it, and repairs it. */
+static void assert_finds(const tcmm_op *op, int64_t item, int64_t row, int64_t col, float error) {
+    float right = (float)cli_read_element(&op->d, item, row, col, 0);
+    set_element(&op->d, item, row, col, right + error);
+    cli_check_result result = cli_check(op);
+    assert_false(result.passed);
+    assert_int_equal(result.wrong, 1);
+    assert_int_equal(result.worst.item, item);
+    assert_int_equal(result.worst.row, row);
+    assert_int_equal(result.worst.col, col);
+    set_element(&op->d, item, row, col, right);
+}
+
+static void clear_signs(const tcmm_matrix *matrix) {
+    size_t bytes = tcmm_dtype_bytes(matrix->dtype);
+    for (size_t i = 1; i <= (size_t)(matrix->rows * matrix->cols); i++)
+        ((unsigned char *)matrix->data)[i * bytes - 1] &= 0x7f;
+}
+
+/* Truncation errors all point one way when the data is positive. */
+static void tensor_core_arithmetic_passes(void **state) {
+    (void)state;
+    for (tcmm_dtype in = TCMM_F16; in <= TCMM_S8; in++)
+        for (int64_t k = 1; k <= 20000 && in != TCMM_F32FAST; k = 11 * k + 2) {
+            tcmm_op op = random_op(in, TCMM_F32, 9, 17, k, 1);
+            op.flags = TCMM_REPRODUCIBLE;
+            multiply(&op);
+            assert_passes(&op);
+            clear_signs(&op.a);
+            clear_signs(&op.b);
+            multiply(&op);
+            assert_passes(&op);
+            release(&op);
+        }
+}
+
+static void small_errors_are_found_in_every_type(void **state) {
+    (void)state;
+    static const struct {
+        tcmm_dtype in, out;
+        int64_t k;
+        float error;
+    } cases[] = {{TCMM_F16, TCMM_F32, 256, 0.005F},  {TCMM_BF16, TCMM_F32, 65536, 30},
+                 {TCMM_BF16, TCMM_BF16, 256, 0.75F}, {TCMM_F32, TCMM_F32, 256, 0.005F},
+                 {TCMM_TF32, TCMM_F32, 256, 0.25F},  {TCMM_F32FAST, TCMM_F32, 256, 0.005F},
+                 {TCMM_E4M3, TCMM_F32, 4096, 25},    {TCMM_S8, TCMM_S32, 256, 1}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        tcmm_op op = random_op(cases[i].in, cases[i].out, 19, 7, cases[i].k, 2);
+        multiply(&op);
+        assert_passes(&op);
+        assert_finds(&op, 1, 18, 3, cases[i].error);
+        if (cases[i].out != TCMM_S32) {
+            assert_finds(&op, 0, 4, 6, NAN);
+            assert_finds(&op, 0, 0, 0, INFINITY);
+        }
+        release(&op);
+    }
+}
+
+static void one_wrong_element_is_found_in_a_sampled_result(void **state) {
+    (void)state;
+    tcmm_op op = random_op(TCMM_BF16, TCMM_F32, 2100, 2050, 5, 2);
+    op.alpha = 0.5;
+    op.beta = -2;
+    op.c = random_matrix(TCMM_F16, 2100, 1, 2, 3);
+    op.bias = random_matrix(TCMM_F32, 1, 2050, 2, 4);
+    op.scale_a = random_matrix(TCMM_F32, 2100, 1, 2, 5);
+    op.scale_b = random_matrix(TCMM_F32, 1, 2050, 2, 6);
+    multiply(&op);
+    cli_check_result result = cli_check(&op);
+    assert_true(result.passed && result.sampled);
+    assert_finds(&op, 1, 1234, 777, 0.01F);
+    op.activation = TCMM_GELU_TANH;
+    multiply(&op);
+    assert_finds(&op, 0, 1234, 777, NAN);
+    assert_finds(&op, 1, 1234, 2049, 0.01F);
+    release(&op);
+}
+
+static void special_values_pass_only_where_they_belong(void **state) {
+    (void)state;
+    const float a[] = {NAN, INFINITY, 70000, 1e-10F, 1}, one = 1;
+    uint16_t d[5];
+    tcmm_op op = tcmm_matmul(tcmm_row_major(a, TCMM_F32, 5, 1), tcmm_row_major(&one, TCMM_F32, 1, 1),
+                             tcmm_row_major(d, TCMM_E4M3, 5, 1));
+    multiply(&op);
+    assert_passes(&op);
+    op.d.dtype = TCMM_F16;
+    multiply(&op);
+    assert_passes(&op);
+    for (int64_t row = 0; row < 5; row++) {
+        multiply(&op);
+        set_element(&op.d, 0, row, 0, 65000);
+        assert_int_equal(cli_check(&op).wrong, 1);
+    }
+}
+
+static void normal_fill_has_unit_variance_and_follows_its_seed(void **state) {
+    (void)state;
+    enum { COUNT = 1500001 };
+    float *values = cli_allocate(COUNT, sizeof *values), same[5], other[5];
+    cli_fill_normal(values, TCMM_F32, COUNT, 7);
+    cli_fill_normal(same, TCMM_TF32, 5, 7);
+    cli_fill_normal(other, TCMM_F32, 5, 8);
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        sum += values[i];
+        squares += values[i] * values[i];
+    }
+    assert_true(fabs(sum / COUNT) < 0.005 && fabs(squares / COUNT - 1) < 0.03);
+    assert_memory_equal(values, same, sizeof same);
+    assert_memory_not_equal(values, other, sizeof other);
+    free(values);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(tensor_core_arithmetic_passes),
+        cmocka_unit_test(small_errors_are_found_in_every_type),
+        cmocka_unit_test(one_wrong_element_is_found_in_a_sampled_result),
+        cmocka_unit_test(special_values_pass_only_where_they_belong),
+        cmocka_unit_test(normal_fill_has_unit_variance_and_follows_its_seed)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
