@@ -2,6 +2,7 @@
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -138,9 +139,10 @@ static void one_wrong_element_is_found_in_a_sampled_result(void **state) {
 static void special_values_pass_only_where_they_belong(void **state) {
     (void)state;
     const float a[] = {NAN, INFINITY, 70000, 1e-10F, 1}, one = 1;
-    uint16_t d[5];
-    tcmm_op op = tcmm_matmul(tcmm_row_major(a, TCMM_F32, 5, 1), tcmm_row_major(&one, TCMM_F32, 1, 1),
-                             tcmm_row_major(d, TCMM_E4M3, 5, 1));
+    uint16_t d[5] = {0};
+    tcmm_op op =
+        tcmm_matmul(tcmm_row_major(a, TCMM_F32, 5, 1), tcmm_row_major(&one, TCMM_F32, 1, 1),
+                    tcmm_row_major(d, TCMM_E4M3, 5, 1));
     multiply(&op);
     assert_passes(&op);
     op.d.dtype = TCMM_F16;

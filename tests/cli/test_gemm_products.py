@@ -96,7 +96,8 @@ def test_integers_are_never_rounded_or_clipped(gemm, value):
 
 
 @pytest.mark.parametrize(
-    ("name", "bits"), [("f16", 11), ("tf32", 11), ("bf16", 8), ("e4m3", 4), ("e5m2", 3), ("f32", 24)]
+    ("name", "bits"),
+    [("f16", 11), ("tf32", 11), ("bf16", 8), ("e4m3", 4), ("e5m2", 3), ("f32", 24)],
 )
 def test_float64_is_rounded_once(gemm, name, bits):
     half, nudge = 2.0**-bits, 2.0**-50

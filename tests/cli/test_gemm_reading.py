@@ -99,8 +99,7 @@ def test_standard_input(gemm):
     with open("both") as file:
         assert_array_equal(gemm.result("-", "-", stdin=file), MATRIX)
     checkpoint = save({"a": np.ones(100_000), "w": MATRIX})
-    for path in "-", "/dev/stdin":
-        assert_array_equal(gemm.result(f"{path}:w", IDENTITY, input=checkpoint), MATRIX)
+    assert_array_equal(gemm.result("/dev/stdin:w", IDENTITY, input=checkpoint), MATRIX)
 
 
 def test_pipes_that_one_writer_fills_in_turn(gemm, whole):

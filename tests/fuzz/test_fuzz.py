@@ -41,7 +41,9 @@ def fuzzers(build_dir, tmp_path_factory):
 def fixed_addresses():
     """Older sanitizers crash under the wide address randomisation of newer Linux kernels."""
     wrapper = ["setarch", "--addr-no-randomize"]
-    return wrapper if subprocess.run([*wrapper, "true"], capture_output=True).returncode == 0 else []
+    return (
+        wrapper if subprocess.run([*wrapper, "true"], capture_output=True).returncode == 0 else []
+    )
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -93,7 +93,8 @@ static estimate rounded(estimate exact, const number_format *format, double got)
     double size = fabs(exact.value), reach = size + exact.error;
     if (format->saturates && size > format->largest)
         exact.value = copysign(format->largest, exact.value);
-    else if (isinf(got) && reach * (1 - format->unit / 2) >= format->largest)
+    else if (isinf(got) && size > format->largest / 2 &&
+             reach * (1 - format->unit / 2) >= format->largest)
         exact.value = copysign(INFINITY, exact.value);
     if (isfinite(exact.value))
         exact.error += format->unit * (fabs(exact.value) + exact.error) + format->smallest / 2;
