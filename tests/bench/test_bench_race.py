@@ -1,4 +1,4 @@
-"""Whole races: on the toy GPU, whose costs are fixed by toy_gpu.c and toy_cublas.c, and a real one."""
+"""Whole races: on a real GPU, and on the toy whose costs toy_gpu.c and toy_cublas.c fix."""
 
 import json
 import os

@@ -66,7 +66,9 @@ SAME_TABLE = {
     "exponent": TABLE.replace("4096", "4.096000E+03"),
     "totals": TABLE + "Total,,,4096,50257,768,,,2\n",
     "other names": TABLE.replace("f16", "float16"),
-    "other columns": 'note,k,n,m,batch,b,a,out,in,family\n"a ""b""\nc",768,50257,4096,2,row,col,f32,f16,mlp',
+    "other columns": (
+        'note,k,n,m,batch,b,a,out,in,family\n"a ""b""\nc",768,50257,4096,2,row,col,f32,f16,mlp'
+    ),
 }
 
 
@@ -127,8 +129,8 @@ def test_a_bad_or_doubtful_size_is_refused(dry_run, size):
 
 
 def test_one_shape(dry_run):
-    flags = "--shape 4096x50257x768 --in f16 --out f32 --a col --b row --batch 2".split()
-    assert cases(dry_run(*flags)) == [("custom", *CASE[1:])]
+    flags = "--shape 4096x50257x768 --in f16 --out f32 --a col --b row --batch 2"
+    assert cases(dry_run(*flags.split())) == [("custom", *CASE[1:])]
 
 
 def test_families(dry_run):
