@@ -1,11 +1,12 @@
-/* Any bytes, read as a shape file, are refused or give cases that keep the promises of shapes.h. */
+/* Any bytes, read as a shape file, are refused or give cases that keep the promises of shapes.h.
+ * Sources: src/cli/bench/shapes.c src/cli/bench/shape_file.c
+ */
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/bench/shapes.h"
 #include "cli/fail.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "fuzz/fuzz.h"
 
 static bool is_size(int64_t size) {
     return size >= 1 && size <= SHAPE_MAX_SIZE;
