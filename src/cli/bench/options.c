@@ -179,6 +179,16 @@ static void check_combination(reader *from) {
 
 /* ---- Values ---- */
 
+static int read_activation(const char *text, tcmm_activation *activation) {
+    /* In the order of tcmm_activation, then PyTorch's name for the erf form. */
+    static const char *const names[] = {"none", "relu", "gelu_tanh", "gelu_erf", "silu", "gelu"};
+    int index = 0;
+    const int code =
+        cli_parse_choice("--activation", text, names, sizeof names / sizeof *names, &index);
+    *activation = index > TCMM_SILU ? TCMM_GELU_ERF : (tcmm_activation)index;
+    return code;
+}
+
 static race_rules read_rules(reader *from) {
     race_rules rules = {.kernel = from->values[FLAG_KERNEL],
                         .reproducible = has(from, FLAG_REPRODUCIBLE),
@@ -191,12 +201,8 @@ static race_rules read_rules(reader *from) {
     rules.top = (size_t)read_integer(from, FLAG_TOP, 1, INT_MAX, 0);
     if (has(from, FLAG_ENGINE))
         from->code = cli_parse_engine("--engine", from->values[FLAG_ENGINE], &rules.engine);
-    static const char *const activations[] = {"none", "relu", "gelu_tanh", "gelu_erf", "silu"};
-    int activation = 0;
     if (has(from, FLAG_ACTIVATION))
-        from->code = cli_parse_choice("--activation", from->values[FLAG_ACTIVATION], activations, 5,
-                                      &activation);
-    rules.activation = (tcmm_activation)activation;
+        from->code = read_activation(from->values[FLAG_ACTIVATION], &rules.activation);
     return rules;
 }
 
