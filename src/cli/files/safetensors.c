@@ -49,6 +49,8 @@ static int read_tensors(source *input, uint64_t bytes, json_t **tensors) {
     if (bytes > SAFETENSORS_MAX_HEADER_BYTES)
         return cli_fail(CLI_BAD_INPUT, "%s has a header of %" PRIu64 " bytes, but the limit is %s",
                         input->path, bytes, cli_bytes_text(SAFETENSORS_MAX_HEADER_BYTES).text);
+    if (source_require(input, (int64_t)bytes - 1) != CLI_OK)
+        return CLI_BAD_INPUT;
     char *text = cli_allocate(bytes, 1);
     text[0] = first;
     json_error_t error;
