@@ -3,7 +3,7 @@
 #ifndef TCMM_PLAN_ENGINE_H
 #define TCMM_PLAN_ENGINE_H
 
-#include "kernels/tile_order.h"
+#include "kernels/wgmma/params.h"
 #include "plan/plan.h"
 
 /* One piece of a plan, ready to launch. */
@@ -11,7 +11,25 @@ typedef struct {
     tcmm_product product;
     tcmm_tile_order order;
     tcmm_partials partials; /* without split-K, first_tile is order.tiles and splits is 1 */
+    const void *carry;      /* these two are for wgmma alone; see its params.h */
+    tcmm_wgmma_floats floats;
 } tcmm_work;
+
+/* TCMM_ENGINE_AUTO for a row that does not multiply. */
+static inline tcmm_engine tcmm_engine_of(const tcmm_variant *variant) {
+    switch (variant->family) {
+    case TCMM_FAMILY_FMA: return TCMM_ENGINE_FMA;
+    case TCMM_FAMILY_MMA: return TCMM_ENGINE_MMA;
+    case TCMM_FAMILY_WGMMA: return TCMM_ENGINE_WGMMA;
+    default: return TCMM_ENGINE_AUTO;
+    }
+}
+
+/* The blocks' worth of work in it: whole tiles, and ranges of split ones. */
+static inline int64_t tcmm_work_units(const tcmm_work *work) {
+    const int64_t split_tiles = work->order.tiles - work->partials.first_tile;
+    return work->partials.first_tile + split_tiles * work->partials.splits;
+}
 
 /* ---- fma and mma ---- */
 

@@ -13,6 +13,11 @@ typedef struct {
     const char *kernel; /* as in tcmm_options */
 } tcmm_limits;
 
+static inline size_t tcmm_usable_workspace(const tcmm_limits *limits) {
+    return limits->workspace_bytes < TCMM_MAX_WORKSPACE_BYTES ? limits->workspace_bytes
+                                                              : TCMM_MAX_WORKSPACE_BYTES;
+}
+
 /* How an operand reaches shared memory. */
 typedef enum {
     TCMM_FEED_ALIGNED, /* where it lies, by TMA or cp.async */
@@ -30,6 +35,8 @@ typedef struct {
     int splits;               /* ranges of k for each tile of the last wave; see tcmm_partials */
     int band;                 /* see tile_order.h */
     int stages;
+    int blocks_per_sm;
+    int tweak;
     int sms;                                        /* that it may occupy */
     int64_t piece_m, piece_n, piece_k, piece_batch; /* how much one round of launches covers */
     size_t workspace_bytes;
@@ -59,6 +66,10 @@ void tcmm_plan_enumerate(const tcmm_op *op, const tcmm_facts *facts, const tcmm_
 typedef tcmm_status tcmm_launcher(const tcmm_launch *launch, void *context);
 tcmm_status tcmm_plan_run(const tcmm_plan *plan, const tcmm_op *op, const tcmm_facts *facts,
                           void *workspace, tcmm_launcher *launch, void *context);
+
+/* Tells the plans of one operation apart. docs/architecture.md explains the spelling. */
+enum { TCMM_PLAN_NAME_BYTES = sizeof(((tcmm_plan_info *)0)->name) };
+void tcmm_plan_name(const tcmm_plan *plan, const tcmm_op *op, char name[TCMM_PLAN_NAME_BYTES]);
 
 /* Fills all of `info`. */
 void tcmm_plan_describe(const tcmm_plan *plan, const tcmm_op *op, const tcmm_facts *facts,

@@ -1,0 +1,49 @@
+/* This row of the variant table, as constants. */
+#pragma once
+
+#include "kernels/ptx/wgmma.cuh"
+#include "kernels/wgmma/params.h"
+
+enum {
+    INPUT = TCMM_INPUT,
+    TILE_M = TCMM_TILE_M,
+    TILE_N = TCMM_TILE_N,
+    CONSUMERS = TCMM_GROUPS,
+    PLANES = TCMM_DEPTH,
+    PINGPONG = TCMM_MODE == TCMM_MODE_PINGPONG,
+    DIRECT = TCMM_MODE == TCMM_MODE_DIRECT,
+
+    THREADS = TCMM_WGMMA_THREADS(TCMM_GROUPS, TCMM_MODE),
+    CONSUMER_WARPS = 4 * CONSUMERS,
+    PRODUCERS = DIRECT ? THREADS / 128 - CONSUMERS : 1,
+    TEAM = PINGPONG ? 1 : CONSUMERS, /* warpgroups that share a tile */
+
+    /* A consumer holds BANDS x TILE_N sums for each 64 rows. Each warp has 16 of those rows, in
+     * groups of 8 columns; a lane has two adjacent columns of each group, in rows lane / 4 and
+     * lane / 4 + 8. */
+    BANDS = TILE_M / TEAM / TCMM_WGMMA_ROWS,
+    GROUPS = TILE_N / 8,
+    SUMS = 4 * GROUPS,
+
+    IS_16_BIT = INPUT == TCMM_INPUT_F16 || INPUT == TCMM_INPUT_BF16,
+    IS_FP8 = INPUT == TCMM_INPUT_FP8 || INPUT == TCMM_INPUT_FP8FAST,
+    IS_WHOLE = INPUT == TCMM_INPUT_S8,
+    IS_SPLIT = PLANES > 1,
+    PROMOTES = INPUT == TCMM_INPUT_FP8 || IS_SPLIT,
+    ELEMENT_BYTES = INPUT == TCMM_INPUT_TF32 ? 4 : IS_FP8 || IS_WHOLE ? 1 : 2,
+    PANEL_ELEMENTS = TCMM_PANEL_BYTES / ELEMENT_BYTES,
+
+    /* Threads start with equal shares of the registers. Large tiles move them to the consumers. */
+    SUM_REGISTERS = (BANDS + PROMOTES) * SUMS,
+    MOVES_REGISTERS = CONSUMERS == 2 && !DIRECT && SUM_REGISTERS > 96,
+    PRODUCER_REGISTERS = SUM_REGISTERS > 160 ? 24 : 40,
+    CONSUMER_REGISTERS = SUM_REGISTERS > 160 ? 240 : 232,
+    /* A small block leaves room for a second, so that the next kernel can set up meanwhile. */
+    MIN_BLOCKS = THREADS == TCMM_WGMMA_SMALL_THREADS ? 2 : 1
+};
+
+static_assert(BANDS * TEAM * TCMM_WGMMA_ROWS == TILE_M, "consumers must share the rows evenly");
+static_assert(!PINGPONG || (CONSUMERS == 2 && !PROMOTES), "ping-pong takes two chained consumers");
+static_assert(!MOVES_REGISTERS || PRODUCERS * PRODUCER_REGISTERS + CONSUMERS * CONSUMER_REGISTERS <=
+                                      65536 / THREADS / 8 * 8 * (THREADS / 128),
+              "a claim beyond the block's registers would wait for ever");

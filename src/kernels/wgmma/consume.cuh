@@ -1,0 +1,72 @@
+/* A consumer warp's life: for each of its units, multiply and then store. */
+#pragma once
+
+#include "kernels/wgmma/floats.cuh"
+#include "kernels/wgmma/general_epilogue.cuh"
+#include "kernels/wgmma/multiply.cuh"
+#include "kernels/wgmma/partials.cuh"
+#include "kernels/wgmma/plain_epilogue.cuh"
+
+/* Ping-pong consumers take turns on the Tensor Cores. That also keeps one from running a whole lap
+ * ahead in the ring, where parities would mislead it. Barrier 0 is the block's own. */
+TCMM_DEVICE uint32_t turn_barrier(uint32_t consumer) {
+    return 1 + consumer;
+}
+
+TCMM_DEVICE uint32_t bands_inside(const tcmm_wgmma_params *p, corner strip) {
+    uint32_t live = 0;
+#pragma unroll
+    for (int band = 0; band < BANDS; band++)
+        live |= (strip.row + band * TCMM_WGMMA_ROWS < (int)p->product.m) << band;
+    return strip.col < (int)p->product.n ? live : 0;
+}
+
+TCMM_DEVICE void store_unit(const tcmm_wgmma_params *p, output_queue *queue, work_unit unit,
+                            corner strip, sum_t sums[BANDS][SUMS]) {
+    uint32_t live = bands_inside(p, strip);
+    if (!PINGPONG && p->cluster_k > 1)
+        live = cluster_sum(p, queue->warp, unit.split, live, sums);
+    if (!live)
+        return;
+    if (unit.tile >= p->partials.first_tile) {
+        store_partials(p, queue->warp, unit, live, sums);
+        return;
+    }
+    if (IS_SPLIT)
+        finish_floats(p, queue->warp, strip, sums[0]);
+    if (!p->plain || !store_plain(p, queue, strip, live, sums))
+        store_general(p, queue, strip, live, sums);
+}
+
+TCMM_DEVICE void consume(const tcmm_wgmma_params *p, const tensor_map *d_map, uint32_t warp) {
+    const uint32_t consumer = warp / 4;
+    const uint32_t turns = PINGPONG ? 2 : 1;
+    output_queue queue = {d_map, warp, 0};
+    ring_position at = {0, 0};
+    for (uint32_t index = blockIdx.x + consumer % turns * gridDim.x; index < p->units;
+         index += turns * gridDim.x) {
+        const work_unit whole = {index, 0, 0, p->steps};
+        const work_unit unit = PINGPONG ? whole : unit_at(p, index);
+        sum_t sums[BANDS][SUMS];
+        const bool carried = p->carry;
+        if (carried)
+            load_carry(p, warp, unit.tile, sums);
+        const stage_zero zero = stage_zero_of(p, warp);
+        if (PINGPONG && index != blockIdx.x) {
+            ring_skip(p, &at, p->steps);
+            named_barrier_wait(turn_barrier(consumer), 256);
+        }
+        multiply_begin(p, zero, &at, unit.steps, carried, sums);
+        if (PINGPONG && index + gridDim.x < p->units)
+            named_barrier_arrive(turn_barrier(1 - consumer), 256);
+
+        /* The last step is still running: a free moment for the divisions and the prefetches. */
+        corner strip = tile_corner(p, unit.tile);
+        strip.row += first_row_in_tile(warp);
+        if (!p->plain)
+            prefetch_terms(p, strip);
+        multiply_end(p, zero, at, sums);
+        store_unit(p, &queue, unit, strip, sums);
+    }
+    wait_for_slots(0); /* TMA's reads of the slots, before the block's memory is given up */
+}

@@ -1,0 +1,149 @@
+/* The consumers' main loop: from stages to sums. */
+#pragma once
+
+#include "kernels/wgmma/ring.cuh"
+
+/* What the main loop needs of stage 0, worked out once. */
+typedef struct {
+    uint32_t a, b;    /* descriptors */
+    uint32_t full;    /* this block's barrier */
+    uint32_t release; /* the empty barrier that this thread signals; 0 for most threads */
+} stage_zero;
+
+enum { BAND_ADVANCE = TCMM_WGMMA_BOX_BYTES >> 4 };
+
+/* One warp of the warpgroup answers for each sharing block. */
+TCMM_DEVICE stage_zero stage_zero_of(const tcmm_wgmma_params *p, uint32_t warp) {
+    const bool releases = warp % 4 < sharing_blocks(p) && lane_index() == 0;
+    const uint32_t rank = first_sharing_rank(p) + (releases ? warp % 4 : 0);
+    const stage_zero zero = {
+        opaque(wgmma_descriptor(ring_start()) + warp / 4 % TEAM * BANDS * BAND_ADVANCE),
+        opaque(wgmma_descriptor(ring_start() + p->b.offset)), opaque(full_barrier(0)),
+        opaque(releases ? cluster_address(empty_barrier(0), rank) : 0)};
+    return zero;
+}
+
+/* Orders the stage's loads before this warp's reads. */
+TCMM_DEVICE void wait_until_full(stage_zero zero, ring_position at) {
+    mbarrier_wait(zero.full + at.stage * BARRIER_PAIR_BYTES, at.parity);
+}
+
+/* A warpgroup's wgmmas complete as a whole, so one thread's arrival orders all of their reads of
+ * the stage before the next load into it. */
+TCMM_DEVICE void release_stage(stage_zero zero, uint32_t stage) {
+    if (zero.release)
+        cluster_mbarrier_arrive(zero.release + stage * BARRIER_PAIR_BYTES);
+}
+
+/* In descriptor units. */
+TCMM_DEVICE uint32_t k_advance(bool transposed) {
+    return (transposed ? 16 * TCMM_PANEL_BYTES : 32) >> 4;
+}
+
+TCMM_DEVICE void multiply_panel(sum_t *sums, uint32_t a, uint32_t b, bool accumulate, int form) {
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        wgmma(sums, a + i * k_advance(IS_16_BIT && form & 1),
+              b + i * k_advance(IS_16_BIT && form & 2), accumulate || i > 0, form);
+}
+
+/* Sums stay in the Tensor Core over all of k. Returns with the last step still running. */
+TCMM_DEVICE void multiply_chained(const tcmm_wgmma_params *p, stage_zero zero, ring_position *at,
+                                  uint32_t steps, bool carried, sum_t sums[BANDS][SUMS], int form) {
+    uint32_t previous = 0;
+#pragma unroll 1
+    for (uint32_t step = 0; step < steps; step++) {
+        const uint32_t a = zero.a + at->stage * (p->stage_bytes >> 4);
+        const uint32_t b = zero.b + at->stage * (p->stage_bytes >> 4);
+        wait_until_full(zero, *at);
+        wgmma_fence();
+#pragma unroll
+        for (int band = 0; band < BANDS; band++)
+            multiply_panel(sums[band], a + band * BAND_ADVANCE, b, carried || step > 0, form);
+        wgmma_commit();
+        wgmma_wait_all_but_last();
+        if (step > 0)
+            release_stage(zero, previous);
+        previous = at->stage;
+        ring_advance(p, at);
+    }
+}
+
+/* The products of planes that matter, smallest first, since the Tensor Core truncates what it has
+ * already added up. docs/reproducible.md fixes this order. */
+TCMM_DEVICE void multiply_planes(const tcmm_wgmma_params *p, sum_t *partial, uint32_t a, uint32_t b,
+                                 int form) {
+    const int a_planes[6] = {2, 0, 1, 1, 0, 0};
+    const int b_planes[6] = {0, 2, 1, 0, 1, 0};
+    const int first = 6 - PLANES * (PLANES + 1) / 2;
+#pragma unroll
+    for (int i = first; i < 6; i++)
+        multiply_panel(partial, a + a_planes[i] * (p->a.panel_bytes >> 4),
+                       b + b_planes[i] * (p->b.panel_bytes >> 4), i > first, form);
+}
+
+/* Each step starts from zero in the Tensor Core and is added to the sums in FP32, with rounding.
+ * While one warpgroup adds, the other multiplies. */
+TCMM_DEVICE void multiply_promoted(const tcmm_wgmma_params *p, stage_zero zero, ring_position *at,
+                                   uint32_t steps, sum_t sums[BANDS][SUMS], int form) {
+#pragma unroll 1
+    for (uint32_t step = 0; step < steps; step++) {
+        const uint32_t a = zero.a + at->stage * (p->stage_bytes >> 4);
+        const uint32_t b = zero.b + at->stage * (p->stage_bytes >> 4);
+        wait_until_full(zero, *at);
+#pragma unroll
+        for (int band = 0; band < BANDS; band++) {
+            sum_t partial[SUMS];
+            wgmma_fence();
+            multiply_planes(p, partial, a + band * BAND_ADVANCE, b, form);
+            wgmma_commit();
+            wgmma_wait_all();
+            wgmma_pin(partial);
+            if (band == BANDS - 1)
+                release_stage(zero, at->stage);
+#pragma unroll
+            for (int i = 0; i < SUMS; i++)
+                sums[band][i] += partial[i];
+            wgmma_pin(sums[band]);
+        }
+        ring_advance(p, at);
+    }
+}
+
+TCMM_DEVICE void multiply_as(const tcmm_wgmma_params *p, stage_zero zero, ring_position *at,
+                             uint32_t steps, bool carried, sum_t sums[BANDS][SUMS], int form) {
+    if (PROMOTES)
+        multiply_promoted(p, zero, at, steps, sums, form);
+    else
+        multiply_chained(p, zero, at, steps, carried, sums, form);
+}
+
+/* Adds `steps` stages to `sums`, which hold nothing yet unless `carried`. The form is part of the
+ * instruction, so each has its own copy of the loop. */
+TCMM_DEVICE void multiply_begin(const tcmm_wgmma_params *p, stage_zero zero, ring_position *at,
+                                uint32_t steps, bool carried, sum_t sums[BANDS][SUMS]) {
+    if (PROMOTES && !carried) {
+#pragma unroll
+        for (int i = 0; i < BANDS * SUMS; i++)
+            sums[i / SUMS][i % SUMS] = 0;
+    }
+    __builtin_assume(steps > 0);
+    switch (IS_16_BIT || IS_FP8 ? p->form : 0) {
+    case 0: multiply_as(p, zero, at, steps, carried, sums, 0); break;
+    case 1: multiply_as(p, zero, at, steps, carried, sums, 1); break;
+    case 2: multiply_as(p, zero, at, steps, carried, sums, 2); break;
+    default: multiply_as(p, zero, at, steps, carried, sums, 3); break;
+    }
+}
+
+/* After this the sums may be read. */
+TCMM_DEVICE void multiply_end(const tcmm_wgmma_params *p, stage_zero zero, ring_position at,
+                              sum_t sums[BANDS][SUMS]) {
+    if (PROMOTES)
+        return;
+    wgmma_wait_all();
+#pragma unroll
+    for (int band = 0; band < BANDS; band++)
+        wgmma_pin(sums[band]);
+    release_stage(zero, (at.stage == 0 ? p->stages : at.stage) - 1);
+}

@@ -1,0 +1,61 @@
+/* The arguments of a wgmma kernel, after the tensor maps of a, b and d. Valid as C and as CUDA.
+ *
+ * Shared memory holds, in order: a full and an empty barrier for each stage, the ring of stages,
+ * and each consumer warp's output slots. */
+#ifndef TCMM_KERNELS_WGMMA_PARAMS_H
+#define TCMM_KERNELS_WGMMA_PARAMS_H
+
+#include "kernels/tile_order.h"
+#include "kernels/variants.h"
+
+enum {
+    TCMM_WGMMA_ROWS = 64,      /* of one instruction, and of one transposed or fetched box */
+    TCMM_WGMMA_WARP_ROWS = 16, /* the share of one warp */
+    TCMM_WGMMA_BOX_BYTES = TCMM_WGMMA_ROWS * TCMM_PANEL_BYTES,
+    TCMM_WGMMA_SLOT_BYTES = TCMM_WGMMA_WARP_ROWS * TCMM_PANEL_BYTES,
+    TCMM_WGMMA_MAX_STAGES = 32,
+    TCMM_WGMMA_SMALL_THREADS = 192,
+    TCMM_WGMMA_BARRIER_BYTES = 1024 /* keeps the ring aligned for the swizzle */
+};
+
+/* A warp for each operand is enough for TMA, but only whole warpgroups can give up registers. */
+#define TCMM_WGMMA_THREADS(groups, mode) ((mode) == TCMM_MODE_DIRECT ? 512 : (groups) == 1 ? TCMM_WGMMA_SMALL_THREADS : 384)
+
+typedef struct {
+    uint64_t l2_policy;
+    uint32_t offset;      /* of its first panel in a stage */
+    uint32_t panel_bytes; /* from one plane's panel to the next */
+    uint32_t tma_boxes;   /* in a panel; 0 if it is fetched */
+    uint32_t tma_bytes;   /* that arrive in each stage */
+    uint32_t fetch_boxes; /* in a panel; 0 if TMA loads it */
+    uint32_t share_rows;  /* of each box, that this block loads for all who share it */
+    uint32_t transposed;  /* a box's rows run along k, not across it */
+    uint32_t batched;     /* 0 if every item uses the first */
+} tcmm_wgmma_operand;
+
+/* What an f32 or f32fast kernel needs beyond its planes. */
+typedef struct {
+    tcmm_view a, b; /* the caller's floats, over all of k */
+    int64_t k;
+    const int32_t *exponents_a, *exponents_b; /* f32fast: see tcmm_pack_job */
+} tcmm_wgmma_floats;
+
+typedef struct {
+    tcmm_product product; /* m, n and k are at most 2^30 */
+    tcmm_tile_order order;
+    tcmm_partials partials;
+    const void *carry; /* if set, sums start from these tiles, laid out as partials of one split */
+    tcmm_wgmma_operand a, b;
+    tcmm_wgmma_floats floats;
+    uint64_t store_policy;
+    uint32_t units;     /* of work: whole tiles, and ranges of split ones */
+    uint32_t steps;     /* stages that cover k */
+    uint32_t cluster_k; /* if above 1, there is a block for each unit */
+    uint32_t form;      /* see ptx/wgmma.cuh */
+    uint32_t stages, stage_bytes;
+    uint32_t slots;     /* for each consumer warp: 1, 2 or 4 */
+    int32_t tma_cols;   /* TMA may store the boxes of d that end at or before this column */
+    uint32_t plain;     /* the epilogue only scales rows, and TMA may store every box */
+} tcmm_wgmma_params;
+
+#endif

@@ -1,0 +1,103 @@
+/* The ring of stages between producers and consumers, and the units of work that both walk. */
+#pragma once
+
+#include "kernels/ptx/barrier.cuh"
+#include "kernels/ptx/cluster.cuh"
+#include "kernels/wgmma/config.cuh"
+
+TCMM_DEVICE uint32_t shared_start(void) {
+    extern __shared__ __align__(1024) unsigned char shared[];
+    return (uint32_t)__cvta_generic_to_shared(shared);
+}
+
+TCMM_DEVICE uint32_t ring_start(void) {
+    return shared_start() + TCMM_WGMMA_BARRIER_BYTES;
+}
+
+TCMM_DEVICE uint32_t stage_start(const tcmm_wgmma_params *p, uint32_t stage) {
+    return ring_start() + stage * p->stage_bytes;
+}
+
+TCMM_DEVICE uint32_t slots_start(const tcmm_wgmma_params *p, uint32_t warp) {
+    return stage_start(p, p->stages) + warp * p->slots * TCMM_WGMMA_SLOT_BYTES;
+}
+
+enum { BARRIER_PAIR_BYTES = 16 };
+
+/* Completes when the stage's operands have all arrived. */
+TCMM_DEVICE uint32_t full_barrier(uint32_t stage) {
+    return shared_start() + stage * BARRIER_PAIR_BYTES;
+}
+
+/* Completes when every block that this one loads for has finished reading the stage. */
+TCMM_DEVICE uint32_t empty_barrier(uint32_t stage) {
+    return full_barrier(stage) + 8;
+}
+
+/* How many blocks share operands by multicast: 1, 2 or 4. They have adjacent ranks. */
+TCMM_DEVICE uint32_t sharing_blocks(const tcmm_wgmma_params *p) {
+    return p->order.cluster_m * p->order.cluster_n;
+}
+
+TCMM_DEVICE uint32_t first_sharing_rank(const tcmm_wgmma_params *p) {
+    return cluster_rank() & ~(sharing_blocks(p) - 1);
+}
+
+typedef struct {
+    uint32_t stage, parity;
+} ring_position;
+
+TCMM_DEVICE void ring_advance(const tcmm_wgmma_params *p, ring_position *at) {
+    if (++at->stage == p->stages) {
+        at->stage = 0;
+        at->parity ^= 1;
+    }
+}
+
+TCMM_DEVICE void ring_skip(const tcmm_wgmma_params *p, ring_position *at, uint32_t steps) {
+    const uint32_t laps = (at->stage + steps) / p->stages;
+    at->stage += steps - laps * p->stages;
+    at->parity ^= laps & 1;
+}
+
+/* A tile, or one range of its k. */
+typedef struct {
+    uint32_t tile, split;
+    uint32_t first_step, steps;
+} work_unit;
+
+TCMM_DEVICE work_unit unit_at(const tcmm_wgmma_params *p, uint32_t index) {
+    work_unit unit = {index, 0, 0, p->steps};
+    uint32_t splits = 1;
+    if (p->cluster_k > 1) {
+        const uint32_t sharing = sharing_blocks(p);
+        splits = p->cluster_k;
+        unit.split = cluster_rank() / sharing;
+        unit.tile = index / (sharing * splits) * sharing + (index & (sharing - 1));
+    } else if (index >= p->partials.first_tile && p->partials.splits > 1) {
+        const uint32_t split_tiles = p->order.tiles - p->partials.first_tile;
+        splits = p->partials.splits;
+        unit.split = (index - p->partials.first_tile) / split_tiles;
+        unit.tile = index - unit.split * split_tiles;
+    }
+    if (splits > 1) {
+        unit.first_step = tcmm_split_start(p->steps, splits, unit.split);
+        unit.steps = tcmm_split_start(p->steps, splits, unit.split + 1) - unit.first_step;
+    }
+    return unit;
+}
+
+/* The first element of a part of d. */
+typedef struct {
+    int item, row, col;
+} corner;
+
+TCMM_DEVICE corner tile_corner(const tcmm_wgmma_params *p, uint32_t tile) {
+    const tcmm_tile at = tcmm_tile_at(&p->order, tile);
+    const corner first = {(int)at.item, (int)at.row * TILE_M, (int)at.col * TILE_N};
+    return first;
+}
+
+TCMM_DEVICE int lane_index(void) {
+    return threadIdx.x % 32;
+}

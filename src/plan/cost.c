@@ -1,0 +1,49 @@
+#include "plan/cost.h"
+
+#include "plan/wgmma.h"
+
+static const double pack_launch_us = 2.2;
+static const double reduce_launch_us = 2.0;
+static const double pack_share_of_bandwidth = 0.8;
+static const double reduce_bytes_per_sm_us = 20e3;
+
+static double pack_us(const tcmm_plan *plan, const tcmm_pack_job *job, const tcmm_facts *facts) {
+    if (!job->to)
+        return 0;
+    const double read = (double)job->rows * (double)job->cols * tcmm_view_bytes(&job->from);
+    const double bytes = (job->exponents ? 2 : 1) * read + (double)job->to_batch_bytes;
+    const double share = fmin(1, 1.5 * plan->sms / facts->sms);
+    return (double)job->batch * bytes / (share * pack_share_of_bandwidth * 1e3 * facts->memory_gbps);
+}
+
+static double reduce_us(const tcmm_plan *plan, const tcmm_work *work) {
+    if (plan->splits == 1)
+        return 0;
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    const double tile = fmin((double)work->product.m, variant->tile_m) *
+                        fmin((double)work->product.n, variant->tile_n);
+    const double tiles = work->order.tiles - work->partials.first_tile;
+    return reduce_launch_us +
+           tiles * tile * (plan->splits + 1) * sizeof(float) / (reduce_bytes_per_sm_us * plan->sms);
+}
+
+static double multiply_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts) {
+    switch (tcmm_variants[plan->variant].family) {
+    case TCMM_FAMILY_WGMMA: return tcmm_wgmma_us(plan, work, facts);
+    case TCMM_FAMILY_MMA: return tcmm_mma_us(plan, work, facts);
+    default: return tcmm_fma_us(plan, work, facts);
+    }
+}
+
+double tcmm_plan_us(const tcmm_plan *plan, const tcmm_product *product, const tcmm_piece *piece,
+                    const tcmm_facts *facts) {
+    const tcmm_extent counts = tcmm_piece_counts(plan, product);
+    const double pieces = (double)counts.batch * (double)counts.m * (double)counts.n * (double)counts.k;
+    /* A packed operand stays for as long as the next piece needs the same part of it. */
+    const double a_packs = counts.k > 1 ? pieces : pieces / (double)counts.n;
+    const double b_packs = counts.k > 1 || counts.n > 1 ? pieces : (double)counts.batch;
+    const int launches = (piece->jobs[0].to || piece->jobs[1].to) + (piece->jobs[0].exponents != NULL);
+    return pieces * (multiply_us(plan, &piece->work, facts) + launches * pack_launch_us) +
+           a_packs * pack_us(plan, &piece->jobs[0], facts) +
+           b_packs * pack_us(plan, &piece->jobs[1], facts) + reduce_us(plan, &piece->work);
+}

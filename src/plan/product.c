@@ -1,0 +1,133 @@
+#include "plan/product.h"
+
+#include "core/checked.h"
+#include "plan/plan.h"
+
+static tcmm_view view_of(const tcmm_matrix *matrix) {
+    const bool stands_in = matrix->dtype != TCMM_NO_TYPE && !matrix->data;
+    return (tcmm_view){stands_in ? tcmm_stand_in_address() : matrix->data, matrix->row_stride,
+                       matrix->col_stride, matrix->batch_stride, (int32_t)matrix->dtype};
+}
+
+tcmm_view tcmm_view_transposed(tcmm_view view) {
+    return (tcmm_view){view.data, view.col_stride, view.row_stride, view.batch_stride, view.dtype};
+}
+
+static tcmm_scalar scalar_of(double value, tcmm_dtype output) {
+    return output == TCMM_S32 ? (tcmm_scalar){.whole = (int32_t)value}
+                              : (tcmm_scalar){.real = (float)value};
+}
+
+static void swap_operands(tcmm_product *product) {
+    const tcmm_product given = *product;
+    product->a = given.b;
+    product->b = given.a;
+    product->m = given.n;
+    product->n = given.m;
+    product->out.d = tcmm_view_transposed(given.out.d);
+    product->out.c = tcmm_view_transposed(given.out.c);
+    product->out.bias = tcmm_view_transposed(given.out.bias);
+    product->out.row_scale = tcmm_view_transposed(given.out.col_scale);
+    product->out.col_scale = tcmm_view_transposed(given.out.row_scale);
+}
+
+static bool items_follow_like_rows(const tcmm_view *view, int64_t rows) {
+    int64_t stride = 0;
+    return rows == 1 ||
+           (tcmm_checked_mul(view->row_stride, rows, &stride) && stride == view->batch_stride);
+}
+
+static void fold_batch_into_rows(tcmm_product *product) {
+    tcmm_epilogue *out = &product->out;
+    tcmm_view *const views[] = {&product->a, &out->d, &out->c, &out->bias, &out->row_scale};
+    enum { VIEWS = sizeof views / sizeof views[0] };
+    if (product->b.batch_stride || out->col_scale.batch_stride)
+        return;
+    for (int i = 0; i < VIEWS; i++)
+        if (!items_follow_like_rows(views[i], product->m))
+            return;
+    for (int i = 0; i < VIEWS; i++) {
+        if (product->m == 1)
+            views[i]->row_stride = views[i]->batch_stride;
+        views[i]->batch_stride = 0;
+    }
+    product->m *= product->batch;
+    product->batch = 1;
+}
+
+tcmm_product tcmm_product_of(const tcmm_op *op, bool swap) {
+    tcmm_product product = {
+        .a = view_of(&op->a),
+        .b = tcmm_view_transposed(view_of(&op->b)),
+        .m = op->d.rows,
+        .n = op->d.cols,
+        .k = op->a.cols,
+        .batch = op->batch,
+        .out = {.d = view_of(&op->d),
+                .c = view_of(&op->c),
+                .bias = view_of(&op->bias),
+                .row_scale = view_of(&op->scale_a),
+                .col_scale = view_of(&op->scale_b),
+                .alpha_pointer = op->alpha_pointer,
+                .beta_pointer = op->beta_pointer,
+                .alpha = scalar_of(op->alpha_pointer ? 0 : op->alpha, op->d.dtype),
+                .beta = scalar_of(op->beta_pointer ? 0 : op->beta, op->d.dtype),
+                .activation = (int32_t)op->activation},
+    };
+    /* Either operand may be the shared one. */
+    for (int side = 0; side < 2 && op->batch > 1; side++) {
+        fold_batch_into_rows(&product);
+        swap_operands(&product);
+    }
+    if (swap)
+        swap_operands(&product);
+    return product;
+}
+
+void tcmm_view_move(tcmm_view *view, int64_t item, int64_t row, int64_t col) {
+    const int64_t offset = item * view->batch_stride + row * view->row_stride + col * view->col_stride;
+    view->data = tcmm_address(view->data, offset * tcmm_view_bytes(view));
+}
+
+tcmm_product tcmm_product_part(const tcmm_product *whole, tcmm_extent first, tcmm_extent size) {
+    tcmm_product part = *whole;
+    part.batch = tcmm_min(size.batch, whole->batch - first.batch);
+    part.m = tcmm_min(size.m, whole->m - first.m);
+    part.n = tcmm_min(size.n, whole->n - first.n);
+    part.k = tcmm_min(size.k, whole->k - first.k);
+    tcmm_view_move(&part.a, first.batch, first.m, first.k);
+    tcmm_view_move(&part.b, first.batch, first.n, first.k);
+    tcmm_epilogue *out = &part.out;
+    tcmm_view *const views[] = {&out->d, &out->c, &out->bias, &out->row_scale, &out->col_scale};
+    for (size_t i = 0; i < sizeof views / sizeof views[0]; i++)
+        tcmm_view_move(views[i], first.batch, first.m, first.n);
+    return part;
+}
+
+static int64_t *put_view(int64_t *words, const tcmm_view *view) {
+    *words++ = (int64_t)((uintptr_t)view->data % TCMM_PANEL_BYTES) << 8 | view->dtype;
+    *words++ = view->row_stride;
+    *words++ = view->col_stride;
+    *words++ = view->batch_stride;
+    return words;
+}
+
+/* Plans care only whether an epilogue operand is there, and along which axes it varies. */
+static int64_t outline(const tcmm_view *view) {
+    return view->dtype << 2 | (view->row_stride != 0) << 1 | (view->col_stride != 0);
+}
+
+tcmm_plan_key tcmm_plan_key_of(const tcmm_op *op, const tcmm_limits *limits) {
+    const tcmm_product product = tcmm_product_of(op, false);
+    const tcmm_epilogue *out = &product.out;
+    tcmm_plan_key key = {{product.m, product.n, product.k, product.batch}};
+    int64_t *words = put_view(put_view(put_view(key.words + 4, &product.a), &product.b), &out->d);
+    *words++ = outline(&out->c) | outline(&out->bias) << 8 | outline(&out->row_scale) << 16 |
+               outline(&out->col_scale) << 24;
+    *words++ = out->activation << 2 | (out->alpha_pointer != NULL) << 1 | (out->beta_pointer != NULL);
+    *words++ = op->flags;
+    *words++ = (int64_t)tcmm_usable_workspace(limits);
+    *words++ = limits->sm_limit;
+    *words = limits->engine;
+    return key;
+}

@@ -1,0 +1,42 @@
+/* An operation as kernels see it (tcmm_product), and parts of one. */
+#ifndef TCMM_PLAN_PRODUCT_H
+#define TCMM_PLAN_PRODUCT_H
+
+#include "core/dtype.h"
+#include "kernels/params.h"
+
+/* A batch that shares b and whose items follow each other like rows becomes one taller product.
+ * In a query, operands that are present but NULL get an aligned stand-in address. */
+tcmm_product tcmm_product_of(const tcmm_op *op, bool swap);
+
+/* A box of the index space of a product. */
+typedef struct {
+    int64_t batch, m, n, k;
+} tcmm_extent;
+
+tcmm_product tcmm_product_part(const tcmm_product *whole, tcmm_extent first, tcmm_extent size);
+
+tcmm_view tcmm_view_transposed(tcmm_view view);
+
+/* Makes the view start at this element. */
+void tcmm_view_move(tcmm_view *view, int64_t item, int64_t row, int64_t col);
+
+/* `base` plus `bytes`, where `base` may be a query's stand-in. */
+static inline void *tcmm_address(const void *base, int64_t bytes) {
+    return (void *)((uintptr_t)base + (uintptr_t)bytes); // NOLINT(performance-no-int-to-ptr)
+}
+
+static inline void *tcmm_stand_in_address(void) {
+    return tcmm_address(NULL, 4096);
+}
+
+static inline int tcmm_view_bytes(const tcmm_view *view) {
+    return tcmm_type_bytes((tcmm_dtype)view->dtype);
+}
+
+/* How many different matrices the view holds. */
+static inline int64_t tcmm_view_items(const tcmm_view *view, int64_t batch) {
+    return view->batch_stride ? batch : 1;
+}
+
+#endif

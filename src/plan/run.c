@@ -1,0 +1,95 @@
+/* From a plan to its launches. */
+#include "plan/pieces.h"
+#include "plan/wgmma.h"
+
+typedef struct {
+    const tcmm_plan *plan;
+    const tcmm_facts *facts;
+    tcmm_launcher *send;
+    void *context;
+    tcmm_extent packed[2]; /* which part of a and of b the workspace holds */
+} runner;
+
+static bool same_rows(tcmm_extent x, tcmm_extent y) {
+    return x.batch == y.batch && x.m == y.m && x.n == y.n;
+}
+
+/* Packs whatever the workspace does not hold yet. f32fast first finds the range of new rows. */
+static tcmm_status pack(runner *run, const tcmm_product *product, tcmm_extent first,
+                        const tcmm_piece *piece) {
+    const tcmm_extent wanted[2] = {{product->a.batch_stride ? first.batch : 0, first.m, 0, first.k},
+                                   {product->b.batch_stride ? first.batch : 0, 0, first.n, first.k}};
+    tcmm_pack_job ranges[2];
+    tcmm_pack_job jobs[2];
+    int range_count = 0;
+    int job_count = 0;
+    for (int side = 0; side < 2; side++) {
+        const bool has_rows = same_rows(run->packed[side], wanted[side]);
+        if (!piece->jobs[side].to || (has_rows && run->packed[side].k == first.k))
+            continue;
+        run->packed[side] = wanted[side];
+        jobs[job_count++] = piece->jobs[side];
+        if (piece->jobs[side].exponents && !has_rows) {
+            ranges[range_count] = piece->jobs[side];
+            ranges[range_count++].cols = product->k; /* new rows always start at k = 0 */
+        }
+    }
+    tcmm_launch launch;
+    tcmm_status status = TCMM_OK;
+    if (range_count) {
+        tcmm_range_launch(run->plan, ranges, range_count, run->facts, &launch);
+        status = run->send(&launch, run->context);
+    }
+    if (job_count && status == TCMM_OK) {
+        const bool split = tcmm_planes(&tcmm_variants[run->plan->variant]) > 1;
+        tcmm_pack_launch(run->plan, jobs, job_count, split, run->facts, &launch);
+        status = run->send(&launch, run->context);
+    }
+    return status;
+}
+
+static tcmm_status multiply(const runner *run, const tcmm_work *work) {
+    tcmm_launch launch;
+    switch (tcmm_variants[run->plan->variant].family) {
+    case TCMM_FAMILY_WGMMA: tcmm_wgmma_launch(run->plan, work, run->facts, &launch); break;
+    case TCMM_FAMILY_MMA: tcmm_mma_launch(run->plan, work, run->facts, &launch); break;
+    default: tcmm_fma_launch(run->plan, work, run->facts, &launch); break;
+    }
+    const tcmm_status status = run->send(&launch, run->context);
+    if (status != TCMM_OK || run->plan->splits == 1)
+        return status;
+    tcmm_reduce_launch(run->plan, work, run->facts, &launch);
+    return run->send(&launch, run->context);
+}
+
+/* Moves on to the next piece, k fastest. Returns false after the last. */
+static bool advance(const tcmm_plan *plan, const tcmm_product *product, tcmm_extent *first) {
+    int64_t *const positions[] = {&first->k, &first->n, &first->m, &first->batch};
+    const int64_t sizes[] = {plan->piece_k, plan->piece_n, plan->piece_m, plan->piece_batch};
+    const int64_t extents[] = {product->k, product->n, product->m, product->batch};
+    for (int axis = 0; axis < 4; axis++) {
+        if (extents[axis] - *positions[axis] > sizes[axis]) {
+            *positions[axis] += sizes[axis];
+            return true;
+        }
+        *positions[axis] = 0;
+    }
+    return false;
+}
+
+tcmm_status tcmm_plan_run(const tcmm_plan *plan, const tcmm_op *op, const tcmm_facts *facts,
+                          void *workspace, tcmm_launcher *launch, void *context) {
+    const tcmm_product product = tcmm_product_of(op, plan->swap);
+    runner run = {plan, facts, launch, context, {{.batch = -1}, {.batch = -1}}};
+    tcmm_extent first = {0};
+    tcmm_status status = TCMM_OK;
+    do {
+        tcmm_piece piece;
+        tcmm_piece_at(plan, &product, facts, workspace ? workspace : tcmm_stand_in_address(), first,
+                      &piece);
+        status = pack(&run, &product, first, &piece);
+        if (status == TCMM_OK)
+            status = multiply(&run, &piece.work);
+    } while (status == TCMM_OK && advance(plan, &product, &first));
+    return status;
+}

@@ -1,0 +1,289 @@
+#include "plan/wgmma.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "core/checked.h"
+#include "plan/pieces.h"
+
+_Static_assert(sizeof(tcmm_wgmma_params) <= TCMM_MAX_PARAMS_BYTES, "the params fit in a launch");
+
+enum {
+    TMA_ALIGNMENT = 16,
+    SWIZZLE_ROWS = 8,
+    RESERVED_SHARED_BYTES = 1024 /* that the driver adds to each block */
+};
+
+/* What createpolicy gives for the whole of an access. */
+static const uint64_t evict_normal = 0x1000000000000000;
+static const uint64_t evict_first = 0x12F0000000000000;
+static const uint64_t evict_last = 0x14F0000000000000;
+
+/* ---- What TMA can reach ---- */
+
+static bool is_tma_stride(int64_t stride, int64_t extent, int bytes) {
+    return extent == 1 || (stride > 0 && stride < (INT64_C(1) << 40) / bytes &&
+                           stride * bytes % TMA_ALIGNMENT == 0);
+}
+
+/* Whether a tensor map can have the view's columns as its innermost dimension. */
+static bool is_mappable(const tcmm_view *view, int64_t rows, int64_t cols) {
+    const int bytes = tcmm_view_bytes(view);
+    return (uintptr_t)view->data % TMA_ALIGNMENT == 0 && (view->col_stride == 1 || cols == 1) &&
+           is_tma_stride(view->row_stride, rows, bytes) &&
+           is_tma_stride(view->batch_stride, view->batch_stride ? 2 : 1, bytes);
+}
+
+bool tcmm_wgmma_aligned(const tcmm_view *operand, int64_t rows, int64_t k) {
+    const tcmm_view across_k = tcmm_view_transposed(*operand);
+    return is_mappable(operand, rows, k) ||
+           (tcmm_view_bytes(operand) == 2 && is_mappable(&across_k, k, rows));
+}
+
+static tcmm_map_recipe map_of(const tcmm_view *view, int64_t rows, int64_t cols, int64_t batch,
+                              uint32_t box_rows) {
+    const int bytes = tcmm_view_bytes(view);
+    const int64_t items = tcmm_view_items(view, batch);
+    /* The stride of a dimension of extent 1 is never used, but must be legal. */
+    const int64_t row_bytes =
+        rows > 1 ? view->row_stride * bytes : tcmm_round_up(cols * bytes, TMA_ALIGNMENT);
+    const int64_t item_bytes = items > 1 ? view->batch_stride * bytes : row_bytes;
+    const tcmm_map_type wide = view->dtype == TCMM_TF32 ? TCMM_MAP_TF32 : TCMM_MAP_U32;
+    const tcmm_map_type narrow = bytes == 2 ? TCMM_MAP_U16 : TCMM_MAP_U8;
+    return (tcmm_map_recipe){
+        .base = view->data,
+        .type = bytes == 4 ? wide : narrow,
+        .extent = {(uint64_t)cols, (uint64_t)rows, (uint64_t)items},
+        .stride_bytes = {(uint64_t)row_bytes, (uint64_t)item_bytes},
+        .box = {(uint32_t)(TCMM_PANEL_BYTES / bytes), box_rows, 1},
+        .swizzle_bytes = TCMM_PANEL_BYTES,
+    };
+}
+
+/* ---- Shared memory ---- */
+
+/* `height` rows of the operand reach each stage; `sharing` blocks load a part of them each. */
+static tcmm_wgmma_operand operand_of(const tcmm_variant *variant, const tcmm_product *product,
+                                     bool is_a, tcmm_feed feed, int height, int sharing) {
+    const tcmm_view *view = is_a ? &product->a : &product->b;
+    const int boxes = (int)tcmm_ceil_div(height, TCMM_WGMMA_ROWS);
+    tcmm_wgmma_operand operand = {.panel_bytes = (uint32_t)height * TCMM_PANEL_BYTES,
+                                  .batched = view->batch_stride && product->batch > 1};
+    if (feed == TCMM_FEED_DIRECT) {
+        operand.fetch_boxes = (uint32_t)boxes;
+        return operand;
+    }
+    operand.transposed = !is_mappable(view, is_a ? product->m : product->n, product->k);
+    if (operand.transposed)
+        operand.panel_bytes = (uint32_t)boxes * TCMM_WGMMA_BOX_BYTES;
+    operand.tma_boxes = operand.transposed ? (uint32_t)boxes : 1;
+    operand.tma_bytes = operand.panel_bytes * (uint32_t)variant->depth;
+    operand.share_rows = (uint32_t)((operand.transposed ? TCMM_WGMMA_ROWS : height) / sharing);
+    return operand;
+}
+
+static void lay_out_stage(const tcmm_plan *plan, const tcmm_product *product,
+                          tcmm_wgmma_params *params) {
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    /* A short a takes only the room that it needs. wgmma then reads on into whatever follows, at
+     * worst the output slots, and makes rows that are never stored. */
+    const int height = (int)tcmm_min(
+        variant->tile_m, tcmm_round_up(product->m, (int64_t)SWIZZLE_ROWS * plan->cluster_n));
+    params->a = operand_of(variant, product, true, plan->feed_a, height, plan->cluster_n);
+    params->b = operand_of(variant, product, false, plan->feed_b, variant->tile_n, plan->cluster_m);
+    params->b.offset = params->a.panel_bytes * (uint32_t)variant->depth;
+    params->stage_bytes = params->b.offset + params->b.panel_bytes * (uint32_t)variant->depth;
+}
+
+/* One slot for each consumer warp. */
+static int slot_set_bytes(const tcmm_variant *variant) {
+    return 4 * variant->groups * TCMM_WGMMA_SLOT_BYTES;
+}
+
+static int room_for(const tcmm_facts *facts, int share) {
+    return (facts->shared_bytes + RESERVED_SHARED_BYTES) / share - RESERVED_SHARED_BYTES -
+           TCMM_WGMMA_BARRIER_BYTES;
+}
+
+/* An f32 kernel uses two slots as scratch, and a lone consumer of two bands may read that far. */
+static int least_slots(const tcmm_variant *variant) {
+    return variant->depth > 1 || variant->groups == 1 ? 2 : 1;
+}
+
+static int64_t inbox_bytes(const tcmm_plan *plan) {
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    const int64_t strips = tcmm_round_up(variant->tile_m / TCMM_WGMMA_WARP_ROWS, plan->cluster_k);
+    return strips * TCMM_WGMMA_WARP_ROWS * variant->tile_n * (int64_t)sizeof(float);
+}
+
+int tcmm_wgmma_stages(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts,
+                      int share) {
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    tcmm_wgmma_params params;
+    lay_out_stage(plan, &work->product, &params);
+    const int room = room_for(facts, share);
+    const int stage_bytes = (int)params.stage_bytes;
+    /* Slots come before a fifth stage, and before a ninth. */
+    int stages = (room - least_slots(variant) * slot_set_bytes(variant)) / stage_bytes;
+    for (int slots = 2; slots <= 4; slots *= 2) {
+        const int fewer = (room - slots * slot_set_bytes(variant)) / stage_bytes;
+        if (fewer >= 2 * slots && (slots == 2 || params.stage_bytes > 4 * TCMM_WGMMA_BOX_BYTES / 2))
+            stages = fewer;
+    }
+    if (plan->tweak == 9)
+        stages = (room - 4 * slot_set_bytes(variant)) / stage_bytes;
+    stages = (int)tcmm_min(stages, TCMM_WGMMA_MAX_STAGES);
+    /* No producer warpgroup may lap another, and a chained consumer holds two stages at a time. */
+    const int least = variant->depth > 1 ? 2 : 3;
+    const bool holds_inbox = plan->cluster_k == 1 || inbox_bytes(plan) <= (int64_t)stages * stage_bytes;
+    return stages >= least && holds_inbox ? stages : 0;
+}
+
+uint32_t tcmm_wgmma_shared_bytes(const tcmm_variant *variant, const tcmm_wgmma_params *params) {
+    return TCMM_WGMMA_BARRIER_BYTES + params->stages * params->stage_bytes +
+           params->slots * (uint32_t)slot_set_bytes(variant);
+}
+
+/* As many as fit, without growing from half an SM to a whole one. */
+static uint32_t slots_for(const tcmm_variant *variant, const tcmm_wgmma_params *params,
+                          const tcmm_facts *facts) {
+    const int ring_bytes = (int)(params->stages * params->stage_bytes);
+    const int set_bytes = slot_set_bytes(variant);
+    const int share = ring_bytes + 2 * set_bytes <= room_for(facts, 2) ? 2 : 1;
+    const int sets = (room_for(facts, share) - ring_bytes) / set_bytes;
+    return sets >= 4 ? 4 : (uint32_t)tcmm_min(sets, 2);
+}
+
+/* ---- The launch ---- */
+
+static int cluster_blocks(const tcmm_plan *plan) {
+    return plan->cluster_m * plan->cluster_n * plan->cluster_k;
+}
+
+int64_t tcmm_wgmma_wave(const tcmm_plan *plan, const tcmm_facts *facts) {
+    const int size = cluster_blocks(plan);
+    return tcmm_min(facts->clusters[size], plan->sms / size) * size * plan->blocks_per_sm;
+}
+
+/* TMA may write whole 16-byte units, so it is kept away from rows that end inside one. */
+static int32_t tma_cols_of(const tcmm_variant *variant, const tcmm_product *product) {
+    const tcmm_view *d = &product->out.d;
+    const int bytes = tcmm_view_bytes(d);
+    if (d->col_stride != 1 || !is_mappable(d, product->m, product->n) ||
+        variant->tile_n * bytes % TMA_ALIGNMENT != 0)
+        return 0;
+    return product->n * bytes % TMA_ALIGNMENT == 0 ? INT32_MAX : (int32_t)product->n;
+}
+
+static bool only_scales_rows(const tcmm_epilogue *out) {
+    return !out->c.data && !out->bias.data && !out->col_scale.col_stride && !out->alpha_pointer &&
+           out->activation == TCMM_NO_ACTIVATION;
+}
+
+static uint32_t form_of(const tcmm_wgmma_params *params) {
+    const tcmm_product *product = &params->product;
+    return (params->a.transposed || product->a.dtype == TCMM_E5M2) |
+           (params->b.transposed || product->b.dtype == TCMM_E5M2) << 1;
+}
+
+/* An operand that only one cluster reads should not push the other out of L2. */
+static uint64_t policy_of(const tcmm_wgmma_operand *operand, const tcmm_work *work,
+                          uint32_t clusters_reading) {
+    const bool read_once = clusters_reading == 1 && (operand->batched || work->product.batch == 1);
+    return read_once ? evict_first : evict_normal;
+}
+
+void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts,
+                          tcmm_wgmma_params *params) {
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    *params = (tcmm_wgmma_params){
+        .product = work->product,
+        .order = work->order,
+        .partials = work->partials,
+        .carry = work->carry,
+        .floats = work->floats,
+        .store_policy = evict_normal,
+        .units = (uint32_t)(tcmm_work_units(work) * plan->cluster_k),
+        .steps = (uint32_t)tcmm_steps(variant, &work->product),
+        .cluster_k = (uint32_t)plan->cluster_k,
+        .stages = (uint32_t)plan->stages,
+        .tma_cols = tma_cols_of(variant, &work->product),
+    };
+    lay_out_stage(plan, &work->product, params);
+    params->a.l2_policy = policy_of(&params->a, work, work->order.cols);
+    params->b.l2_policy = policy_of(&params->b, work, work->order.rows);
+    if (plan->tweak == 3)
+        params->a.l2_policy = params->b.l2_policy = evict_normal;
+    if (plan->tweak == 4 || plan->tweak == 5)
+        params->store_policy = evict_first;
+    if (plan->tweak == 5)
+        params->a.l2_policy = evict_last;
+    if (plan->tweak == 6)
+        params->b.l2_policy = evict_first;
+    params->form = form_of(params);
+    params->slots = slots_for(variant, params, facts);
+    params->plain = params->tma_cols == INT32_MAX && only_scales_rows(&work->product.out);
+}
+
+static tcmm_map_recipe operand_map(const tcmm_variant *variant, const tcmm_wgmma_params *params,
+                                   bool is_a) {
+    const tcmm_product *product = &params->product;
+    const tcmm_wgmma_operand *operand = is_a ? &params->a : &params->b;
+    if (!operand->tma_boxes)
+        return (tcmm_map_recipe){0};
+    const tcmm_view view = is_a ? product->a : product->b;
+    const tcmm_view across_k = tcmm_view_transposed(view);
+    const int64_t rows = is_a ? product->m : product->n;
+    const int64_t k = variant->depth > 1 ? view.row_stride : product->k; /* all planes */
+    tcmm_map_recipe map = operand->transposed
+                              ? map_of(&across_k, k, rows, product->batch, operand->share_rows)
+                              : map_of(&view, rows, k, product->batch, operand->share_rows);
+    map.promotion_bytes = 256;
+    return map;
+}
+
+void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts,
+                       tcmm_launch *launch) {
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    const tcmm_product *product = &work->product;
+    tcmm_wgmma_params params;
+    tcmm_wgmma_params_of(plan, work, facts, &params);
+    const int64_t in_each_step =
+        4 * (int64_t)tcmm_wgmma_products(variant) * (variant->tile_m / TCMM_WGMMA_ROWS);
+    *launch = (tcmm_launch){
+        .variant = plan->variant,
+        .blocks = (uint32_t)tcmm_min(params.units, tcmm_wgmma_wave(plan, facts)),
+        .threads = TCMM_WGMMA_THREADS(variant->groups, variant->mode),
+        .cluster = (uint32_t)cluster_blocks(plan),
+        .shared_bytes = tcmm_wgmma_shared_bytes(variant, &params),
+        .map_count = 3,
+        .maps = {operand_map(variant, &params, true), operand_map(variant, &params, false)},
+        .instruction_count = (int64_t)work->order.tiles * params.steps * in_each_step,
+    };
+    if (plan->tweak == 7 || plan->tweak == 8)
+        launch->maps[0].promotion_bytes = launch->maps[1].promotion_bytes = plan->tweak == 7 ? 128 : 0;
+    if (plan->tweak == 10) {
+        const int64_t waves = tcmm_ceil_div(params.units, launch->blocks);
+        launch->blocks = (uint32_t)tcmm_round_up(tcmm_ceil_div(params.units, waves), launch->cluster);
+    }
+    if (params.tma_cols)
+        launch->maps[2] =
+            map_of(&product->out.d, product->m, product->n, product->batch, TCMM_WGMMA_WARP_ROWS);
+    memcpy(launch->params, &params, sizeof params);
+}
+
+void tcmm_wgmma_instruction(const tcmm_variant *variant, const tcmm_product *product, char *name,
+                            size_t bytes) {
+    const int n = variant->tile_n;
+    const char *a = product->a.dtype == TCMM_E5M2 ? "E5M2" : "E4M3";
+    const char *b = product->b.dtype == TCMM_E5M2 ? "E5M2" : "E4M3";
+    switch (variant->input) {
+    case TCMM_INPUT_F16:
+    case TCMM_INPUT_F32FAST: (void)snprintf(name, bytes, "HGMMA.64x%dx16.F32", n); break;
+    case TCMM_INPUT_BF16:
+    case TCMM_INPUT_F32: (void)snprintf(name, bytes, "HGMMA.64x%dx16.F32.BF16", n); break;
+    case TCMM_INPUT_TF32: (void)snprintf(name, bytes, "HGMMA.64x%dx8.F32.TF32", n); break;
+    case TCMM_INPUT_S8: (void)snprintf(name, bytes, "IGMMA.64x%dx32.S8.S8", n); break;
+    default: (void)snprintf(name, bytes, "QGMMA.64x%dx32.F32.%s.%s", n, a, b); break;
+    }
+}
