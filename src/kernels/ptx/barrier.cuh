@@ -26,10 +26,12 @@ TCMM_DEVICE void mbarrier_arrive_expecting(uint32_t barrier, uint32_t bytes) {
  * NVCC_APPEND_FLAGS=-DTCMM_BOUNDED_SPINS, so that a deadlock traps within seconds. */
 TCMM_DEVICE void mbarrier_wait(uint32_t barrier, uint32_t parity) {
 #ifdef TCMM_BOUNDED_SPINS
-    asm volatile("{ .reg .pred p; .reg .b32 tries; mov.b32 tries, 0;"
-                 "  again: add.u32 tries, tries, 1; setp.eq.u32 p, tries, 0x400000; @p trap;"
-                 "  mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1, 1000;"
-                 "  @!p bra again; }" ::"r"(barrier),
+    asm volatile("{ .reg .pred p; .reg .b32 start, now;"
+                 "  mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @p bra done;"
+                 "  mov.u32 start, %%globaltimer_hi;" /* ticks every 4.3 s */
+                 "  again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @p bra done;"
+                 "  mov.u32 now, %%globaltimer_hi; sub.u32 now, now, start;"
+                 "  setp.lt.u32 p, now, 2; @p bra again; trap; done: }" ::"r"(barrier),
                  "r"(parity)
                  : "memory");
 #else

@@ -40,12 +40,19 @@ TCMM_DEVICE uint32_t k_advance(bool transposed) {
     return (transposed ? 16 * TCMM_PANEL_BYTES : 32) >> 4;
 }
 
-TCMM_DEVICE void multiply_panel(sum_t *sums, uint32_t a, uint32_t b, bool accumulate, int form) {
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-        wgmma(sums, a + i * k_advance(IS_16_BIT && form & 1),
-              b + i * k_advance(IS_16_BIT && form & 2), accumulate || i > 0, form);
+/* Quarter `i` of a panel's k. */
+TCMM_DEVICE void multiply_quarter(sum_t *sums, uint32_t a, uint32_t b, int i, bool accumulate,
+                                  int form) {
+    wgmma(sums, a + i * k_advance(IS_16_BIT && form & 1), b + i * k_advance(IS_16_BIT && form & 2),
+          accumulate || i > 0, form);
 }
+
+/* A stage is released as soon as enough of the next step is queued to keep the Tensor Cores busy
+ * meanwhile. Issuing blocks while their queue is full, so later would be most of a step later. */
+enum {
+    STEP_INSTRUCTIONS = 4 * BANDS,
+    BEFORE_RELEASE = TILE_N > 128 ? 1 : TILE_N > 64 ? 2 : STEP_INSTRUCTIONS
+};
 
 /* Sums stay in the Tensor Core over all of k. Returns with the last step still running. */
 TCMM_DEVICE void multiply_chained(const tcmm_wgmma_params *p, stage_zero zero, ring_position *at,
@@ -58,12 +65,17 @@ TCMM_DEVICE void multiply_chained(const tcmm_wgmma_params *p, stage_zero zero, r
         wait_until_full(zero, *at);
         wgmma_fence();
 #pragma unroll
-        for (int band = 0; band < BANDS; band++)
-            multiply_panel(sums[band], a + band * BAND_ADVANCE, b, carried || step > 0, form);
-        wgmma_commit();
-        wgmma_wait_all_but_last();
-        if (step > 0)
-            release_stage(zero, previous);
+        for (int i = 0; i < STEP_INSTRUCTIONS; i++) {
+            multiply_quarter(sums[i % BANDS], a + i % BANDS * BAND_ADVANCE, b, i / BANDS,
+                             carried || step > 0, form);
+            if (i + 1 == BEFORE_RELEASE || i + 1 == STEP_INSTRUCTIONS)
+                wgmma_commit();
+            if (i + 1 == BEFORE_RELEASE) {
+                wgmma_wait_all_but_last();
+                if (step > 0)
+                    release_stage(zero, previous);
+            }
+        }
         previous = at->stage;
         ring_advance(p, at);
     }
@@ -77,9 +89,9 @@ TCMM_DEVICE void multiply_planes(const tcmm_wgmma_params *p, sum_t *partial, uin
     const int b_planes[6] = {0, 2, 1, 0, 1, 0};
     const int first = 6 - PLANES * (PLANES + 1) / 2;
 #pragma unroll
-    for (int i = first; i < 6; i++)
-        multiply_panel(partial, a + a_planes[i] * (p->a.panel_bytes >> 4),
-                       b + b_planes[i] * (p->b.panel_bytes >> 4), i > first, form);
+    for (int i = 4 * first; i < 4 * 6; i++)
+        multiply_quarter(partial, a + a_planes[i / 4] * (p->a.panel_bytes >> 4),
+                         b + b_planes[i / 4] * (p->b.panel_bytes >> 4), i % 4, i > 4 * first, form);
 }
 
 /* Each step starts from zero in the Tensor Core and is added to the sums in FP32, with rounding.

@@ -156,8 +156,8 @@ TCMM_DEVICE void fetch_stage(const tcmm_wgmma_params *p, const tensor_map *a_map
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++) {
             if (first + i < boxes) {
-                const fetched_box box = box_at(p, tile, step, opaque(first + i));
-                fetch_finish(&box.source, box.window, thread, &panels[i],
+                const fetched_box box = box_at(p, tile, opaque(step), opaque(first + i));
+                fetch_finish(&box.source, box.window, opaque(thread), &panels[i],
                              __cvta_shared_to_generic(stage_start(p, at.stage) + box.offset),
                              box.height);
             }
