@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     tcmm_dtype dtype;
     uint32_t flags;
-    int k;
+    int64_t k;
     const probe *probes;
     int count;
 } probe_set;

@@ -5,6 +5,13 @@
 #include "cpu/hopper.h"
 #include "cpu/reproducible.h"
 
+/* The sanitizers slow the model twentyfold, so they see a share of the recorded products. */
+#ifdef __SANITIZE_ADDRESS__
+enum { PRODUCT_STEP = 11 };
+#else
+enum { PRODUCT_STEP = 1 };
+#endif
+
 static void cpu_follows_each_rule(void **state) {
     assert_int_equal(count_failed_probes(*state), 0);
 }
@@ -60,9 +67,11 @@ static void products_match_the_recorded_h100(void **state) {
     assert_true(fgets(line, sizeof line, record) && line[0] == '#');
     int failed = 0;
     for (int i = 0; i < SEEDED_PRODUCTS; i++) {
+        assert_non_null(fgets(line, sizeof line, record));
+        if (i % PRODUCT_STEP != 0)
+            continue;
         const test_case call = seeded_product(i);
         case_run run;
-        assert_non_null(fgets(line, sizeof line, record));
         assert_true(case_open(&run, *state, &call) && case_execute(&run, NULL));
         if (strcmp(line, hash_line(i, &run).text) != 0 && failed++ < 10)
             case_fail(&run, "product %d is not as recorded", i);
