@@ -10,6 +10,8 @@ list(FILTER shared_sources EXCLUDE REGEX "/main\\.c$")
 add_library(tcmm_cli_shared STATIC ${shared_sources})
 set_target_properties(tcmm_cli_shared PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tcmm_cli_shared PUBLIC tcmm PkgConfig::jansson m pthread)
+set_source_files_properties(child.c PROPERTIES
+                            COMPILE_DEFINITIONS TCMM_INSTALL_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 
 file(GLOB subcommand_sources CONFIGURE_DEPENDS */*.c)
 list(REMOVE_ITEM subcommand_sources ${shared_sources})
