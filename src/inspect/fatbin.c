@@ -28,8 +28,15 @@ typedef struct {
     target arch;
 } entry;
 
-bool fatbin_starts(span bytes) {
+static bool has_known_header(span bytes) {
     return span_starts(bytes, "\x50\xed\x55\xba\x01\x00\x10\x00", 8);
+}
+
+/* Programs that read fatbins hold the header's bytes too, so look for a first entry as well. */
+bool fatbin_starts(span bytes) {
+    size_t version = sizeof(fatbin_header) + offsetof(entry_header, version);
+    return has_known_header(bytes) && bytes.size > version &&
+           span_starts(span_from(bytes, version), "\x01\x01", 2);
 }
 
 /* Takes the first entry off `entries`. */
@@ -111,7 +118,7 @@ bool fatbin_scan(scanner *scan, span bytes, size_t *size) {
     fatbin_header header;
     if (bytes.size < sizeof header)
         return scanner_damaged(scan, "the fatbin's header is cut short");
-    if (!fatbin_starts(bytes))
+    if (!has_known_header(bytes))
         return scanner_damaged(scan, "the fatbin is of an unknown version");
     memcpy(&header, bytes.data, sizeof header);
     if (!span_holds(bytes, sizeof header, header.entries_bytes))

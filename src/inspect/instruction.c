@@ -58,6 +58,8 @@ static const family sass_families[] = {
 
 static const family ptx_families[] = {
     {"mma", WARP, NULL, NULL, 0, NULL},
+    {"wmma.load", MOVE, .about = "one warp loads a matrix fragment into registers"},
+    {"wmma.store", MOVE, .about = "one warp stores a matrix fragment from registers"},
     {"wmma", WARP, NULL, NULL, 0,
      "one warp multiplies matrices on Tensor Cores, in several machine instructions"},
     {"wgmma", WARPGROUP, NULL, NULL, 0, NULL},
@@ -73,7 +75,6 @@ static const char *const ptx_moves[][2] = {
     {"cp.reduce.async.bulk", "ublkred"},
     {"cp.async", "ldgsts"},
     {"ldmatrix", "ldsm"},
-    {"wmma.load", "ldsm"},
     {"tcgen05.ld", "ldtm"},
     {"tcgen05.st", "sttm"},
     {"tcgen05.cp", "utccp"},
@@ -245,7 +246,7 @@ static const family *identify(const char *name, bool *is_ptx) {
     for (size_t i = 0; sass && i < COUNT(sass_families); i++)
         if (strcmp(sass_families[i].name, sass) == 0)
             return &sass_families[i];
-    if (!found && !starts_with(name, "wmma.store"))
+    if (!found)
         found = find_family(name, ptx_families, COUNT(ptx_families));
     inspect_instruction bare;
     if (!found && *name == 'm' && read_shape(name, &bare))

@@ -1,13 +1,13 @@
 /* Tells what kind of file the input is. Host files are not parsed but searched, since libraries
  * keep GPU code in sections of their own, packed in ways of their own. */
 #include <ar.h>
-#include <stdlib.h>
 
 #include "inspect/elf.h"
 #include "inspect/scanner.h"
 #include "inspect/unpack.h"
 
-enum { MAGIC_BYTES = 4, MAGICS = 3 };
+enum { MAGIC_FATBIN, MAGIC_ELF, MAGIC_ZSTD, MAGICS };
+enum { MAGIC_BYTES = 4 };
 static const char *const magics[MAGICS] = {"\x50\xed\x55\xba", ELFMAG, "\x28\xb5\x2f\xfd"};
 
 static bool is_code(span bytes) {
@@ -15,7 +15,7 @@ static bool is_code(span bytes) {
 }
 
 static bool scan_code(scanner *scan, span bytes, size_t *size) {
-    return fatbin_starts(bytes) ? fatbin_scan(scan, bytes, size) : cubin_scan(scan, bytes, 0, size);
+    return cubin_starts(bytes) ? cubin_scan(scan, bytes, 0, size) : fatbin_scan(scan, bytes, size);
 }
 
 /* cuBLASLt keeps most of its Tensor Core kernels in zstd frames that no fatbin lists. */
@@ -32,9 +32,9 @@ static bool scan_frame(scanner *scan, span bytes, size_t *size) {
 
 /* One damaged piece does not hide the rest of a library, and is not passed over in silence. */
 static bool scan_piece(scanner *scan, span bytes, size_t *size) {
-    bool ok = is_code(bytes)
-                  ? scan_code(scan, bytes, size)
-                  : !span_starts(bytes, magics[2], MAGIC_BYTES) || scan_frame(scan, bytes, size);
+    bool ok = is_code(bytes) ? scan_code(scan, bytes, size)
+                             : !span_starts(bytes, magics[MAGIC_ZSTD], MAGIC_BYTES) ||
+                                   scan_frame(scan, bytes, size);
     if (ok || scan->refused)
         return ok;
     if (++scan->damaged_pieces > LIMIT_DAMAGED_PIECES)
@@ -71,11 +71,8 @@ static bool scan_input(scanner *scan, span bytes) {
     if (bytes.size == 0)
         return scanner_damaged(scan, "it is empty");
     size_t size = 0;
-    if (is_code(bytes) || span_starts(bytes, magics[0], MAGIC_BYTES)) {
-        bool ok = cubin_starts(bytes) ? cubin_scan(scan, bytes, 0, &size)
-                                      : fatbin_scan(scan, bytes, &size);
-        return ok && search_scan(scan, span_from(bytes, size));
-    }
+    if (cubin_starts(bytes) || span_starts(bytes, magics[MAGIC_FATBIN], MAGIC_BYTES))
+        return scan_code(scan, bytes, &size) && search_scan(scan, span_from(bytes, size));
     if (span_starts(bytes, ARMAG, SARMAG))
         return archive_scan(scan, bytes);
     if (span_starts(bytes, "!<thin>\n", SARMAG))

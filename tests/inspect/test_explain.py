@@ -1,0 +1,192 @@
+"""`tcmm explain`. The fake driver decides which GPU is present."""
+
+import json
+import os
+
+import pytest
+from sass_tools import run
+
+
+@pytest.fixture
+def explain(tcmm, build_dir):
+    def ask(*arguments, present="", code=0):
+        driver = {
+            "LD_LIBRARY_PATH": str(build_dir / "tests/fake_driver"),
+            "TCMM_FAKE_GPUS": present,
+        }
+        result = run(tcmm, "explain", *arguments, code=code, env=os.environ | driver)
+        if code:
+            assert (result.stdout, result.stderr.count("\n")) == ("", 1)
+            return result.stderr
+        return json.loads(result.stdout) if "--json" in arguments else result.stdout
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    ("name", "macs", "threads"),
+    [
+        ("HMMA.16816", 2048, 32),
+        ("hmma.1688.f32.tf32", 1024, 32),
+        ("/*0100*/ @!P0 HMMA.16816.F32.BF16 R4, R8, R12, R4 ;", 2048, 32),
+        ("HMMA.SP.16832.F32", 4096, 32),
+        ("HMMA.884.F32.F32.STEP2", 256, 32),
+        ("HMMA.884.F16.F16.STEP0", 512, 32),
+        ("IMMA.8816.S8.S8", 1024, 32),
+        ("BMMA.168256.AND.POPC", 32768, 32),
+        ("DMMA.884", 256, 32),
+        ("DMMA.16x8x16", 2048, 32),
+        ("HGMMA.64x256x16.F32.BF16", 262144, 128),
+        ("QGMMA.64x24x32.F32.E4M3.E5M2", 49152, 128),
+        ("wgmma m64n256k16", 262144, 128),
+        ("wgmma.m64n256k16", 262144, 128),
+        ("wgmma.mma_async.sync.aligned.m64n136k8.f32.tf32.tf32", 69632, 128),
+        ("m64n256k16", 262144, 128),
+        ("m16n8k16", 2048, 32),
+        ("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", 2048, 32),
+        ("mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32", 1024, 32),
+        ("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64", 256, 32),
+        ("wmma.mma.sync.aligned.row.col.m32n8k16.f32.f32", 4096, 32),
+        ("mma.m3n5k7", 105, 32),
+        ("mma.m65536n65536k65536", 2**48, 32),
+        ("tcgen05.mma.cta_group::1.kind::f16.m128n256k16", 524288, 1),
+        ("FFMA", 32, 32),
+        ("fma.rn.f32", 32, 32),
+        ("HFMA2.MMA", 64, 32),
+        ("UTMALDG.2D", 0, 1),
+        ("wmma.load.a.sync.aligned.row.m16n16k16.f16", 0, 32),
+    ],
+)
+def test_instruction(explain, name, macs, threads):
+    found = explain(*name.split(), "--json")
+    assert found == explain(name, "--json")
+    assert [found[key] for key in ("macs", "flops", "threads")] == [macs, 2 * macs, threads]
+    assert (found["macs_per_thread"], found["ffma_ratio"]) == (macs / threads, macs / 32)
+    assert found["tensor"] == (macs > 64)
+    assert f"{macs:,}" in explain(name) or macs == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "types"),
+    [
+        ("HMMA.16816.F16", ["f16", "f16", "f16"]),
+        ("HMMA.1688.F32.TF32", ["tf32", "tf32", "f32"]),
+        ("HMMA.884.F32.F32.STEP0", ["f16", "f16", "f32"]),
+        ("IMMA.16864.U4.S4.SAT", ["u4", "s4", "s32"]),
+        ("mma.sync.aligned.m16n8k32.row.col.f32.e5m2.e4m3.f32", ["e5m2", "e4m3", "f32"]),
+        ("wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32", ["f16", "f16", "f32"]),
+        ("wgmma m64n8k16", [None, None, None]),
+    ],
+)
+def test_types(explain, name, types):
+    found = explain(name, "--json")
+    assert [found["a"], found["b"], found["accumulator"]] == types
+
+
+def test_a_wgmma_is_128_hmmas(explain):
+    assert "over HMMA.16816     128x" in explain("wgmma", "m64n256k16")
+
+
+def test_a_shape_set_at_run_time_is_not_zero(explain):
+    assert explain("UTCHMMA.2CTA", "--json")["macs"] is None
+    assert "set at run time" in explain("UTCHMMA.2CTA")
+
+
+# Dense TFLOP/s as the makers publish them: f16 with FP32 sums, and FP32 on CUDA cores.
+PUBLISHED = {
+    "t4": (65, 8.1),
+    "a100": (312, 19.5),
+    "l4": (121, 30.3),
+    "rtx4090": (165, 82.6),
+    "h100": (989, 66.9),
+    "h200": (989, 66.9),
+    "b200": (2250, 75),
+    "rtx5090": (210, 104.8),
+}
+
+
+@pytest.mark.parametrize("gpu", PUBLISHED)
+def test_gpu(explain, gpu):
+    found = explain("--gpu", gpu, "--json")
+    f16, f32 = PUBLISHED[gpu]
+    assert found["peaks"]["f16"]["tflops"] == pytest.approx(f16, rel=0.01)
+    assert found["cuda_core_tflops"] == pytest.approx(f32, rel=0.01)
+    assert found["peaks"]["f16"]["over_cuda_cores"] == pytest.approx(f16 / f32, rel=0.02)
+    assert ("fp8" in found["peaks"]) == (gpu not in ("t4", "a100"))
+    text = explain("--gpu", gpu.upper())
+    assert found["data_path"] in text
+    assert ("TMA" in text) == (found["arch"] in ("sm_90", "sm_100", "sm_120"))
+    assert ("TMA fills shared memory, and never touches tensor memory" in text) == (gpu == "b200")
+
+
+def test_the_gpu_present(explain):
+    found = explain("--json", present="a100")
+    assert (found["gpu"], found["estimated"], found["memory_gbps"]) == ("Fake A100", True, 2039)
+    assert found["peaks"] == explain("--gpu", "a100", "--json")["peaks"]
+    assert "estimated from its architecture" in explain(present="a100")
+
+
+@pytest.mark.parametrize(
+    ("shape", "type_in", "size", "tflops", "bound"),
+    [
+        ("4096x4096x4096", "bf16", 3 * 2 * 4096**2, 989.4, "compute"),
+        ("1x4096x4096", "f16", 2 * (4096**2 + 2 * 4096), 989.4, "memory"),
+        ("8192x8192x8192", "s8", 6 * 8192**2, 1978.9, "compute"),
+        ("1024x1024x1024", "f32", 12 * 1024**2, 989.4 / 6, "compute"),
+        ("64x64x0", "e4m3", 4 * 64 * 64, 1978.9, "memory"),
+    ],
+)
+def test_roofline(explain, shape, type_in, size, tflops, bound):
+    found = explain("--shape", shape, "--in", type_in, "--json")
+    m, n, k = map(int, shape.split("x"))
+    assert (found["flops"], found["bytes"], found["bound"]) == (2 * m * n * k, size, bound)
+    least = max(2 * m * n * k / tflops / 1e6, size / 3350e3)
+    assert found["least_us"] == pytest.approx(least, rel=1e-3)
+    assert f"It is bound by {bound}" in explain("--shape", shape, "--in", type_in)
+
+
+@pytest.mark.parametrize(
+    ("engine", "instruction", "tensor_ops"),
+    [("wgmma", "HGMMA.64x", 2 * 1024**3), ("mma", "HMMA.16816", 2 * 1024**3), ("fma", "FFMA", 0)],
+)
+def test_plan_for_a_product_that_needs_no_padding(explain, engine, instruction, tensor_ops):
+    arguments = ["--shape", "1024x1024x1024", "--engine", engine]
+    plan = explain(*arguments, "--json")["plan"]
+    assert (plan["engine"], plan["tensor_ops"]) == (engine, tensor_ops)
+    assert plan["instruction"].startswith(instruction)
+    each = explain(plan["instruction"], "--json")["flops"]
+    assert plan["instruction_count"] * each == tensor_ops
+    assert plan["name"] in explain(*arguments)
+
+
+def test_whose_plan(explain):
+    shape = ["--shape", "2048x2048x2048"]
+    assert "there is no GPU here" in explain(*shape)
+    assert explain(*shape, "--json", present="a100")["plan"]["engine"] == "mma"
+    assert explain(*shape, "--gpu", "h100", "--json", present="a100")["plan"]["engine"] == "wgmma"
+    other = explain(*shape, "--gpu", "b200", "--json", present="a100")
+    assert (other["plan"], other["bound"]) == (None, "compute")
+    assert "There is no plan: " + other["no_plan"] in explain(*shape, "--gpu", "b200")
+    assert "There is no plan" in explain(*shape, "--engine", "wgmma", present="t4")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "there is no GPU here"),
+        ("IADD3", "not a matrix"),
+        ("HMMA", "no shape"),
+        ("wgmma.m0n8k8", "no shape"),
+        ("mma.m99999999999999999999n8k8", "no shape"),
+        ("HMMA." + "F32." * 99, "limit"),
+        ("HMMA.1688 --gpu t4", "not both"),
+        ("--gpu h1000", "--gpu"),
+        ("--in f16", "needs --shape"),
+        ("--shape 8x8", "not MxNxK"),
+        ("--shape 8x8x8 --in s32 --gpu t4", "s32"),
+        ("--shape 8x8x8 --out s32 --gpu t4", "s32"),
+        ("--shape 9999999x9999999x9999999", "2^53"),
+    ],
+)
+def test_bad_usage(explain, arguments, message):
+    assert message in explain(*arguments.split(), code=2)
