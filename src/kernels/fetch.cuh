@@ -28,7 +28,8 @@ enum {
 typedef struct {
     const tcmm_view *view;
     int64_t rows, cols;
-    piece_span span;
+    /* A caller may set these two to what the host worked out, which drops the arithmetic here. */
+    tcmm_span span;
     bool transposed; /* lines are columns */
     /* These three should be known at compile time. A caller may set the last two. */
     int bytes;
@@ -45,16 +46,28 @@ typedef struct {
 /* One thread's loads in flight. */
 typedef struct {
     piece_raw raw[FETCH_LINES];
-    uint32_t notes; /* 4 bits a line: its piece_shift, and FETCH_MISSED */
+    uint32_t notes; /* all that storing them takes, packed to spare registers */
 } fetch_panel;
 
-enum { FETCH_MISSED = 8, FETCH_ANY_MISSED = 0x8888 }; /* the piece is to be read by element */
+/* The notes hold the low 3 bits of the first piece's address, and then these. */
+enum {
+    FETCH_STRIDE_BIT = 3, /* the low 3 bits of the line stride */
+    FETCH_TRANSPOSED = 1 << 6,
+    FETCH_GATHERS = 1 << 7, /* nothing was loaded: the pieces are to be read by element */
+    FETCH_LENGTH_BIT = 8,
+    FETCH_OFFSET_BIT = 16 /* fetch_first_store */
+};
 
-/* One thread's part of a panel. */
+/* Which piece of which lines a thread takes. */
 typedef struct {
-    int piece, line; /* which piece of a line, and the first of its lines */
-    int length;      /* the bytes of each piece that lie inside the operand */
-    int lines;       /* how many lines do, from `line` on; may be negative */
+    int piece, line; /* the first of its lines */
+} fetch_place;
+
+/* One thread's part of a window. */
+typedef struct {
+    fetch_place place;
+    int length; /* the bytes of each piece that lie inside the operand */
+    int lines;  /* how many of its lines do; may be negative */
     const char *address;
     int64_t line_stride, element_stride; /* in bytes */
 } fetch_share;
@@ -65,7 +78,7 @@ TCMM_DEVICE fetch_source fetch_source_of(const tcmm_view *view, int64_t rows, in
     const bool transposed =
         view->col_stride != 1 && llabs(view->row_stride) <= llabs(view->col_stride);
     const fetch_source source = {
-        view, rows, k, piece_span_of(view, rows, k, batch, bytes), transposed, bytes, false, false};
+        view, rows, k, tcmm_span_of(view, rows, k, batch, bytes), transposed, bytes, false, false};
     return source;
 }
 
@@ -89,25 +102,43 @@ TCMM_DEVICE uint32_t fetch_swizzle(uint32_t row, uint32_t byte) {
     return row * TCMM_PANEL_BYTES ^ (row % 8) << 4 ^ byte;
 }
 
+/* Transposing, a warp takes 64 bytes of 8 groups of lines, chosen to spread its stores over the
+ * banks. */
+TCMM_DEVICE fetch_place fetch_place_of(bool transposed, int bytes, uint32_t thread) {
+    const uint32_t groups = TCMM_PANEL_BYTES / bytes / FETCH_LINES;
+    const uint32_t spread = bytes == 4 ? 0 : 4 / bytes;
+    const uint32_t group = thread / 4 % groups;
+    const fetch_place place = {
+        (int)(transposed ? thread % 4 + thread / 4 / groups * 4 : thread % 8),
+        FETCH_LINES * (int)(transposed ? group ^ (group & spread) * spread : thread / 8)};
+    return place;
+}
+
+/* Where a thread's first store goes. When a word holds several rows, neighbouring threads take
+ * them in different orders, which costs nothing and keeps them on different banks. */
+TCMM_DEVICE uint32_t fetch_first_store(bool transposed, int bytes, fetch_place place) {
+    const int twist = place.piece & (4 / bytes - 1);
+    return fetch_swizzle(transposed ? place.piece * (PIECE_BYTES / bytes) + twist : place.line,
+                         transposed ? place.line * bytes : place.piece * PIECE_BYTES);
+}
+
 TCMM_DEVICE fetch_share fetch_share_of(const fetch_source *source, fetch_window window,
                                        uint32_t thread) {
     const int bytes = source->bytes;
     const bool transposed = source->transposed;
-    /* Transposing, a warp takes 64 bytes of 8 groups of lines, chosen to spread its stores over
-     * the banks. */
-    const uint32_t groups = TCMM_PANEL_BYTES / bytes / FETCH_LINES;
-    const uint32_t spread = bytes == 4 ? 0 : 4 / bytes;
-    const uint32_t group = thread / 4 % groups;
+    const fetch_place place = fetch_place_of(transposed, bytes, thread);
+    const int bytes_left =
+        (transposed ? window.rows : window.cols) * bytes - place.piece * PIECE_BYTES;
+    const int lines_left = (transposed ? window.cols : window.rows) - place.line;
     fetch_share share;
-    share.piece = (int)(transposed ? thread % 4 + thread / 4 / groups * 4 : thread % 8);
-    share.line = FETCH_LINES * (int)(transposed ? group ^ (group & spread) * spread : thread / 8);
-    const int line_bytes = (transposed ? window.rows : window.cols) * bytes;
-    share.length = min(line_bytes - share.piece * PIECE_BYTES, (int)PIECE_BYTES);
-    share.lines = share.length <= 0 ? 0 : (transposed ? window.cols : window.rows) - share.line;
+    share.place = place;
+    share.length = min(bytes_left, (int)PIECE_BYTES);
+    share.lines = bytes_left <= 0 ? 0 : min(lines_left, (int)FETCH_LINES);
     share.line_stride = (transposed ? source->view->col_stride : source->view->row_stride) * bytes;
     share.element_stride =
         (transposed ? source->view->row_stride : source->view->col_stride) * bytes;
-    share.address = window.origin + share.line * share.line_stride + share.piece * PIECE_BYTES;
+    share.address = window.origin + (uint32_t)place.line * share.line_stride +
+                    (uint32_t)place.piece * PIECE_BYTES;
     return share;
 }
 
@@ -115,29 +146,33 @@ TCMM_DEVICE fetch_share fetch_share_of(const fetch_source *source, fetch_window 
 TCMM_DEVICE fetch_panel fetch_begin(const fetch_source *source, fetch_window window,
                                     uint32_t thread) {
     const fetch_share share = fetch_share_of(source, window, thread);
-    const bool adjacent = share.element_stride == source->bytes;
     fetch_panel panel = {};
+    panel.notes = (source->transposed ? FETCH_TRANSPOSED : 0) |
+                  fetch_first_store(source->transposed, source->bytes, share.place)
+                      << FETCH_OFFSET_BIT;
     if (share.lines <= 0)
         return panel;
+    const char *last = share.address + (uint32_t)(share.lines - 1) * share.line_stride;
+    const bool loadable = (share.element_stride == source->bytes) &
+                          pieces_are_inside(source->span, share.address, last, share.length);
+    panel.notes |= (uint32_t)(uintptr_t)share.address % 8 |
+                   (uint32_t)share.line_stride % 8 << FETCH_STRIDE_BIT |
+                   (loadable ? 0 : FETCH_GATHERS) | share.length << FETCH_LENGTH_BIT;
+    if (!loadable)
+        return panel;
 #pragma unroll
-    for (int i = 0; i < FETCH_LINES; i++) {
-        const char *address = share.address + i * share.line_stride;
-        const bool loadable = adjacent & piece_is_inside(source->span, address, share.length);
-        panel.raw[i] =
-            piece_load(address, share.length, loadable & (i < share.lines), source->stream);
-        panel.notes |= (loadable ? piece_shift(address) : FETCH_MISSED) << 4 * i;
-    }
+    for (int i = 0; i < FETCH_LINES; i++)
+        panel.raw[i] = piece_load(share.address + i * share.line_stride, share.length,
+                                  i < share.lines, source->stream);
     return panel;
 }
 
-/* Stores four columns' pieces as rows. Where a word holds several rows, neighbouring threads take
- * them in different orders (`twist`), which costs nothing and keeps them on different banks. */
-TCMM_DEVICE void fetch_store_transposed(const piece_bits line[FETCH_LINES], fetch_share share,
+/* Stores four columns' pieces as rows. */
+TCMM_DEVICE void fetch_store_transposed(const piece_bits line[FETCH_LINES], uint32_t first,
                                         int bytes, char *shared, int height) {
     const int rows_in_word = 4 / bytes;
-    const int first_row = share.piece * (PIECE_BYTES / bytes);
-    const int twist = share.piece & (rows_in_word - 1);
-    const uint32_t first = fetch_swizzle(first_row + twist, share.line * bytes);
+    const int twist = (int)(first / TCMM_PANEL_BYTES) & (rows_in_word - 1);
+    const int first_row = (int)(first / TCMM_PANEL_BYTES) - twist;
 #pragma unroll
     for (int row = 0; row < PIECE_BYTES / bytes; row++) {
         if (first_row + row / 8 * 8 >= height)
@@ -159,6 +194,15 @@ TCMM_DEVICE void fetch_store_transposed(const piece_bits line[FETCH_LINES], fetc
     }
 }
 
+TCMM_DEVICE void fetch_store_straight(const piece_bits line[FETCH_LINES], uint32_t first,
+                                      char *shared, int height) {
+    if ((int)(first / TCMM_PANEL_BYTES) >= height)
+        return;
+#pragma unroll
+    for (int i = 0; i < FETCH_LINES; i++)
+        *(uint4 *)(shared + (first ^ fetch_swizzle(i, 0))) = piece_vector(line[i]);
+}
+
 TCMM_DEVICE uint32_t fetch_round(const fetch_source *source, uint32_t bits) {
     return source->round_to_tf32 ? f32_to_tf32(__uint_as_float(bits)) : bits;
 }
@@ -167,22 +211,21 @@ TCMM_DEVICE uint32_t fetch_round(const fetch_source *source, uint32_t bits) {
 TCMM_DEVICE void fetch_gather(const fetch_source *source, fetch_share share, char *shared,
                               int height) {
     const int bytes = source->bytes;
-    const int first = share.piece * (PIECE_BYTES / bytes);
-    const int last = min(share.lines, (int)FETCH_LINES) - 1;
-    const char *line = share.address - share.piece * PIECE_BYTES;
+    const int first = share.place.piece * (PIECE_BYTES / bytes);
+    const char *line = share.address - share.place.piece * PIECE_BYTES;
 #pragma unroll 1
     for (int at = first; at < first + share.length / bytes; at++) {
         uint32_t bits[FETCH_LINES];
 #pragma unroll
         for (int i = 0; i < FETCH_LINES; i++)
-            if (i <= last)
+            if (i < share.lines)
                 bits[i] =
                     load_bits(line + at * share.element_stride + i * share.line_stride, 0, bytes);
 #pragma unroll
         for (int i = 0; i < FETCH_LINES; i++) {
-            const int row = source->transposed ? at : share.line + i;
-            const int col = source->transposed ? share.line + i : at;
-            if (i <= last && row < height)
+            const int row = source->transposed ? at : share.place.line + i;
+            const int col = source->transposed ? share.place.line + i : at;
+            if (i < share.lines && row < height)
                 store_bits(shared + fetch_swizzle(row, col * bytes), 0, bytes,
                            fetch_round(source, bits[i]));
         }
@@ -190,29 +233,25 @@ TCMM_DEVICE void fetch_gather(const fetch_source *source, fetch_share share, cha
 }
 
 /* Waits for the loads that fetch_begin started with the same arguments, and stores the panel's
- * first `height` rows, a multiple of 8, at `shared`. */
+ * first `height` rows, a multiple of 8, at `shared`. Only a gather looks at the window again. */
 TCMM_DEVICE void fetch_finish(const fetch_source *source, fetch_window window, uint32_t thread,
                               const fetch_panel *panel, void *shared, int height) {
-    const fetch_share share = fetch_share_of(source, window, thread);
     const int bytes = source->bytes;
-    if ((source->transposed ? share.piece * (PIECE_BYTES / bytes) : share.line) >= height)
-        return;
+    const uint32_t notes = panel->notes;
+    const int length = (int)(notes >> FETCH_LENGTH_BIT & 0xff);
     piece_bits line[FETCH_LINES];
 #pragma unroll
     for (int i = 0; i < FETCH_LINES; i++) {
-        line[i] = piece_align(panel->raw[i], panel->notes >> 4 * i, share.length, bytes);
+        line[i] = piece_align(panel->raw[i], notes + i * (notes >> FETCH_STRIDE_BIT), bytes);
 #pragma unroll
         for (int at = 0; at < 4; at++)
             line[i].word[at] = fetch_round(source, line[i].word[at]);
     }
-    if (source->transposed) {
-        fetch_store_transposed(line, share, bytes, (char *)shared, height);
-    } else {
-        const uint32_t first = fetch_swizzle(share.line, share.piece * PIECE_BYTES);
-#pragma unroll
-        for (int i = 0; i < FETCH_LINES; i++)
-            *(uint4 *)((char *)shared + (first ^ fetch_swizzle(i, 0))) = piece_vector(line[i]);
-    }
-    if (panel->notes & FETCH_ANY_MISSED)
-        fetch_gather(source, share, (char *)shared, height);
+    pieces_trim(line, FETCH_LINES, length);
+    if (notes & FETCH_TRANSPOSED)
+        fetch_store_transposed(line, notes >> FETCH_OFFSET_BIT, bytes, (char *)shared, height);
+    else
+        fetch_store_straight(line, notes >> FETCH_OFFSET_BIT, (char *)shared, height);
+    if (notes & FETCH_GATHERS)
+        fetch_gather(source, fetch_share_of(source, window, thread), (char *)shared, height);
 }

@@ -17,8 +17,12 @@ enum {
     SUM_INSTRUCTIONS = 30     /* to store one sum */
 };
 
+static int input_bytes(const tcmm_view *operand) {
+    return (int)tcmm_max(tcmm_type_bytes((tcmm_dtype)operand->dtype), 1);
+}
+
 static int64_t step_k_of(const tcmm_product *product) {
-    return TCMM_PANEL_BYTES / tcmm_type_bytes((tcmm_dtype)product->a.dtype);
+    return TCMM_PANEL_BYTES / input_bytes(&product->a);
 }
 
 static double larger(double x, double y) {
@@ -57,7 +61,7 @@ static double memory_us(const tcmm_product *product, const tcmm_facts *facts) {
     const double batch = (double)product->batch;
     const double rows =
         m * (product->a.batch_stride ? batch : 1) + n * (product->b.batch_stride ? batch : 1);
-    const double bytes = rows * (double)product->k * tcmm_type_bytes((tcmm_dtype)product->a.dtype) +
+    const double bytes = rows * (double)product->k * input_bytes(&product->a) +
                          batch * m * n * tcmm_type_bytes((tcmm_dtype)product->out.d.dtype);
     return bytes / (facts->memory_gbps * 1e3 * memory_efficiency);
 }
@@ -89,7 +93,7 @@ static int64_t scaled_stride(int64_t stride, int64_t factor) {
 
 static tcmm_fma_walk walk_of(const tcmm_view *operand, int slab_k, bool negative_padding) {
     const tcmm_dtype dtype = (tcmm_dtype)operand->dtype;
-    const int bytes = tcmm_type_bytes(dtype);
+    const int bytes = input_bytes(operand);
     const bool along_k = !tcmm_runs_down(operand);
     const int64_t row_bytes = scaled_stride(operand->row_stride, bytes);
     const int64_t col_bytes = scaled_stride(operand->col_stride, bytes);

@@ -33,7 +33,11 @@ static int pack_variant(tcmm_dtype dtype, bool split) {
 
 static tcmm_pack_task pack_task(const tcmm_pack_job *job, int variant) {
     const tcmm_variant *row = &tcmm_variants[variant];
-    tcmm_pack_task task = {.job = *job, .transposed = is_transposed(job)};
+    const int bytes = tcmm_type_bytes((tcmm_dtype)job->from.dtype);
+    tcmm_pack_task task = {.job = *job,
+                           .span =
+                               tcmm_span_of(&job->from, job->rows, job->cols, job->batch, bytes),
+                           .transposed = is_transposed(job)};
     if (task.transposed) {
         task.down = (uint64_t)tcmm_ceil_div(job->rows, row->tile_m);
         task.across = (uint64_t)tcmm_ceil_div(job->cols, row->tile_n);
@@ -42,9 +46,8 @@ static tcmm_pack_task pack_task(const tcmm_pack_job *job, int variant) {
     }
     const bool split = row->input == TCMM_INPUT_F32 || row->input == TCMM_INPUT_F32FAST;
     const int64_t cols = split ? tcmm_round_up(job->cols, TCMM_PLANE_VALUES) : job->cols;
-    const int64_t row_bytes = cols * tcmm_type_bytes((tcmm_dtype)job->from.dtype);
     task.down = (uint64_t)tcmm_ceil_div(job->rows, TCMM_PACK_LINES);
-    task.across = (uint64_t)tcmm_ceil_div(row_bytes, TCMM_PANEL_BYTES) * PIECES_IN_PANEL;
+    task.across = (uint64_t)tcmm_ceil_div(cols * bytes, TCMM_PANEL_BYTES) * PIECES_IN_PANEL;
     const int64_t threads = job->batch * (int64_t)(task.down * task.across);
     task.units = (uint64_t)tcmm_ceil_div(threads, tcmm_threads_of(variant));
     return task;

@@ -162,12 +162,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     grid_admit_next();
     for (uint64_t unit = blockIdx.x; unit < p.units; unit += gridDim.x) {
         const unit_place place = unit_at(&p, (uint32_t)unit);
-        grid_wait_for_previous(); /* this late, so that the divisions above overlap other work */
         if (place.row >= p.product.m || place.col >= p.product.n)
             continue;
+        grid_wait_for_previous(); /* this late, so that the divisions above overlap other work */
         uint32_t sums[SUMS] = {};
         if (!alpha_is_zero(&p.product.out))
             sum_range(&p, place, sums);
         put_sums(&p, (uint32_t)unit, place, sums);
     }
+    grid_wait_for_previous(); /* for a block that had nothing to do */
 }

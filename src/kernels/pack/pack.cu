@@ -80,9 +80,9 @@ TCMM_DEVICE void copy_unit(const tcmm_pack_task *task, uint64_t unit) {
     const char *first =
         (const char *)job->from.data + view_offset(&job->from, item, row, col) * BYTES;
     const int64_t row_bytes = job->from.row_stride * BYTES;
-    const piece_span span = piece_span_of(&job->from, job->rows, job->cols, job->batch, BYTES);
-    const bool loadable = job->from.col_stride == 1 && piece_is_inside(span, first, length) &&
-                          piece_is_inside(span, first + (rows - 1) * row_bytes, length);
+    const bool loadable =
+        job->from.col_stride == 1 &&
+        pieces_are_inside(task->span, first, first + (rows - 1) * row_bytes, length);
     if (length > 0 && !loadable) {
 #pragma unroll 1
         for (int i = 0; i < rows; i++)
@@ -98,13 +98,15 @@ TCMM_DEVICE void copy_unit(const tcmm_pack_task *task, uint64_t unit) {
         raw[i] = piece_load(first + i * row_bytes, length, length > 0 && i < rows, true);
         exponent[i] = exponent_of(job, item, row + i);
     }
+    piece_bits pieces[TCMM_PACK_LINES];
 #pragma unroll
-    for (int i = 0; i < TCMM_PACK_LINES; i++) {
-        const piece_bits piece =
-            piece_align(raw[i], piece_shift(first + i * row_bytes), length, BYTES);
+    for (int i = 0; i < TCMM_PACK_LINES; i++)
+        pieces[i] = piece_align(raw[i], (uint32_t)(uintptr_t)(first + i * row_bytes), BYTES);
+    pieces_trim(pieces, TCMM_PACK_LINES, length);
+#pragma unroll
+    for (int i = 0; i < TCMM_PACK_LINES; i++)
         if (i < rows)
-            put_piece(job, item, row + i, col, piece_vector(piece), exponent[i]);
-    }
+            put_piece(job, item, row + i, col, piece_vector(pieces[i]), exponent[i]);
 }
 
 /* Writes out the tile at (row, col), which lies in `shared` as panels. */
@@ -142,6 +144,7 @@ TCMM_DEVICE void transpose_unit(const tcmm_pack_task *task, uint64_t unit) {
     const uint32_t thread = threadIdx.x % FETCH_THREADS;
 
     fetch_source source = fetch_source_of(&job->from, job->rows, job->cols, job->batch, BYTES);
+    source.span = task->span;
     source.transposed = true;
     source.stream = true;
     const fetch_window window =

@@ -2,7 +2,7 @@
 #ifndef TCMM_KERNELS_PACK_PARAMS_H
 #define TCMM_KERNELS_PACK_PARAMS_H
 
-#include "kernels/params.h"
+#include "kernels/span.h"
 
 enum {
     TCMM_PACK_JOBS = 2,
@@ -13,6 +13,7 @@ enum {
 /* A job is cut into units, each one round of work for a block. */
 typedef struct {
     tcmm_pack_job job;
+    tcmm_span span;
     uint64_t units;
     /* Tiles in one item if `transposed`; otherwise groups of rows, and pieces in a row. */
     uint64_t down, across;

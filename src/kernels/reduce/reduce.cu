@@ -140,13 +140,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
     grid_admit_next();
     for (uint32_t index = blockIdx.x; index < p.patches; index += gridDim.x) {
         const patch_place patch = patch_at(&p, index);
-        grid_wait_for_previous(); /* this late, so that the divisions above overlap the product */
         if (patch.rows <= 0 || patch.cols <= 0)
             continue;
+        grid_wait_for_previous(); /* this late, so that the divisions above overlap the product */
         const epilogue_scalars scalars = load_scalars(&p.out);
         add_in_teams(&p, patch, slots);
         __syncthreads(); /* the teams' stores to the slots, before the reads */
         finish_patch(&p, scalars, patch, slots);
         __syncthreads(); /* those reads, before the next patch's stores */
     }
+    grid_wait_for_previous(); /* for a block that had nothing to do */
 }
