@@ -41,7 +41,6 @@ tcmm_matrix tcmm_row_major(const void *data, tcmm_dtype dtype, int64_t rows, int
 }
 
 tcmm_matrix tcmm_col_major(const void *data, tcmm_dtype dtype, int64_t rows, int64_t cols) {
-    /* NOLINTNEXTLINE(readability-suspicious-call-argument): the transpose's extents */
     return tcmm_transpose(tcmm_row_major(data, dtype, cols, rows));
 }
 

@@ -3,7 +3,6 @@
 #include "cuda/state.h"
 
 static bool is_default(CUstream stream) {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's handles */
     return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
 }
 

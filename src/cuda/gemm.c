@@ -1,4 +1,5 @@
 /* One product: find a plan, load its kernels, get its workspace, launch. */
+#include "core/error.h"
 #include "cuda/state.h"
 
 enum { WORKSPACE_ALIGNMENT = 256 };
@@ -60,8 +61,7 @@ static tcmm_status load_kernel(const tcmm_launch *launch, void *gpu) {
 
 /* Comes before the plan's first launch, so that a kernel that will not load leaves d untouched. */
 static tcmm_status load_kernels(tcmm_gpu *gpu, const tcmm_op *op, const tcmm_plan *plan) {
-    static alignas(WORKSPACE_ALIGNMENT) char unused_workspace[1];
-    return tcmm_plan_run(plan, op, &gpu->facts, unused_workspace, load_kernel, gpu);
+    return tcmm_plan_run(plan, op, &gpu->facts, NULL, load_kernel, gpu);
 }
 
 static tcmm_status find_loaded_plan(const call *self, tcmm_cached_plan *entry) {
@@ -106,15 +106,15 @@ static tcmm_status launch_plan(call *self, const tcmm_plan *plan, void *workspac
                          &self->queue);
 }
 
-/* Sets `*no_workspace`, and launches nothing, if the pool cannot lend what the plan needs. */
-static tcmm_status run_plan(call *self, const tcmm_plan *plan, bool *no_workspace) {
+/* Sets `*pool_failed`, and launches nothing, if the pool cannot lend what the plan needs. */
+static tcmm_status run_plan(call *self, const tcmm_plan *plan, bool *pool_failed) {
     if (self->workspace || plan->workspace_bytes == 0)
         return launch_plan(self, plan, self->workspace);
     void *borrowed;
     CUresult result =
         tcmm_pool_borrow(self->queue.gpu, self->queue.stream, plan->workspace_bytes, &borrowed);
-    *no_workspace = result != CUDA_SUCCESS;
-    if (*no_workspace)
+    *pool_failed = result != CUDA_SUCCESS;
+    if (*pool_failed)
         return tcmm_driver_check(result, "allocate", "workspace");
     const tcmm_status status = launch_plan(self, plan, borrowed);
     result = tcmm_pool_return(self->queue.stream, borrowed);
@@ -130,24 +130,36 @@ static tcmm_status find_plan_without_clusters(const call *self, tcmm_plan *plan)
     return status != TCMM_OK ? status : load_kernels(self->queue.gpu, self->op, plan);
 }
 
-/* Each retry gives up one thing, workspace or clusters, so there are at most two. */
+static tcmm_status give_up_pool(call *self) {
+    tcmm_cached_plan entry;
+    self->limits.workspace_bytes = 0;
+    if (find_plan(self->queue.gpu, self->op, &self->limits, &entry) == TCMM_OK)
+        return TCMM_OK;
+    return tcmm_fail(TCMM_OUT_OF_MEMORY,
+                     "cannot allocate workspace on cuda:%d, and with these flags and options the "
+                     "product needs some",
+                     (int)self->queue.gpu->info.ordinal);
+}
+
+/* Each retry gives up one thing, the pool or clusters, so there are at most two. */
 static tcmm_status run(call *self) {
     bool clusters = true;
     for (;;) {
         tcmm_cached_plan entry;
         tcmm_status status = clusters ? find_loaded_plan(self, &entry)
                                       : find_plan_without_clusters(self, &entry.plan);
-        if (status != TCMM_OK)
-            return status;
-        bool no_workspace = false;
-        status = run_plan(self, &entry.plan, &no_workspace);
+        bool short_of_memory = status == TCMM_OUT_OF_MEMORY;
+        if (status == TCMM_OK)
+            status = run_plan(self, &entry.plan, &short_of_memory);
         if (status == TCMM_OK || self->queue.multiplied)
             return status;
-        if (no_workspace && self->limits.workspace_bytes > 0)
-            self->limits.workspace_bytes = 0;
-        else if (self->queue.cluster_refused && clusters)
+        if (short_of_memory && !self->workspace && self->limits.workspace_bytes > 0) {
+            status = give_up_pool(self);
+        } else if (self->queue.cluster_refused && clusters) {
             clusters = false;
-        else
+            status = TCMM_OK;
+        }
+        if (status != TCMM_OK)
             return status;
     }
 }

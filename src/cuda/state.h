@@ -80,7 +80,7 @@ CUresult tcmm_pool_borrow(tcmm_gpu *gpu, CUstream stream, size_t bytes, void **m
 CUresult tcmm_pool_return(CUstream stream, void *memory);
 
 static inline void *tcmm_pointer_of(CUdeviceptr address) {
-    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): the driver's type */
+    return (void *)(uintptr_t)address;
 }
 
 #endif
