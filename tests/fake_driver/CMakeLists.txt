@@ -10,6 +10,8 @@ target_link_libraries(tcmm_fake_driver PUBLIC tcmm_cuda_headers)
 target_compile_options(tcmm_fake_driver PRIVATE -fno-sanitize=all)
 target_link_options(tcmm_fake_driver PRIVATE -fno-sanitize=all LINKER:-Bsymbolic)
 
-# A program that links the fake gets it even where LD_LIBRARY_PATH names a real driver.
-target_link_options(tcmm_fake_driver INTERFACE
-    "LINKER:--disable-new-dtags,-rpath,$ORIGIN/fake_driver")
+# A program that links the fake gets it even where LD_LIBRARY_PATH names a real driver. The options
+# go in a file, because generators escape a dollar sign in different ways.
+set(run_path ${CMAKE_CURRENT_BINARY_DIR}/run-path.txt)
+file(WRITE ${run_path} "--disable-new-dtags -rpath $ORIGIN/fake_driver\n")
+target_link_options(tcmm_fake_driver INTERFACE LINKER:@${run_path})

@@ -11,9 +11,9 @@ typedef struct {
     char name[MAX_NAME];
     atomic_int shared_limit[FAKE_MAX_DEVICES]; /* 0 until raised */
     atomic_bool loaded[FAKE_MAX_CONTEXTS];
-} kernel;
+} fake_kernel;
 
-static kernel kernels[MAX_LIBRARIES];
+static fake_kernel kernels[MAX_LIBRARIES];
 static atomic_int kernel_count;
 static _Thread_local fake_launch last_launch;
 
@@ -44,12 +44,10 @@ static int architecture_for(const unsigned char *fatbin, int capability) {
     return best[CUBIN] ? best[CUBIN] : best[PTX];
 }
 
-/* NOLINTBEGIN(readability-non-const-parameter): the driver's signature */
 CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *jitOptions,
                            void **jitOptionsValues, unsigned numJitOptions,
                            CUlibraryOption *libraryOptions, void **libraryOptionValues,
                            unsigned numLibraryOptions) {
-    /* NOLINTEND(readability-non-const-parameter) */
     (void)jitOptions, (void)jitOptionsValues, (void)numJitOptions;
     (void)libraryOptions, (void)libraryOptionValues, (void)numLibraryOptions;
     const CUresult result = fake_begin(__func__, FAKE_UNSAFE_IN_CAPTURE);
@@ -73,19 +71,19 @@ CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *na
     const CUresult result = fake_begin(__func__, FAKE_STARTED);
     if (result != CUDA_SUCCESS)
         return result;
-    kernel *self = (kernel *)library;
+    fake_kernel *self = (fake_kernel *)library;
     if (!self->name[0])
         strncpy(self->name, name, MAX_NAME - 1);
     *pKernel = (CUkernel)self;
     return CUDA_SUCCESS;
 }
 
-static int shared_limit(const kernel *self, CUdevice device) {
+static int shared_limit(const fake_kernel *self, CUdevice device) {
     const int raised = self->shared_limit[device];
     return raised ? raised : DEFAULT_SHARED_BYTES;
 }
 
-static CUresult check_code(const char *function, const kernel *self, CUdevice device) {
+static CUresult check_code(const char *function, const fake_kernel *self, CUdevice device) {
     const int capability = fake_model_of(device)->capability;
     if (architecture_for(self->fatbin, capability))
         return CUDA_SUCCESS;
@@ -93,8 +91,8 @@ static CUresult check_code(const char *function, const kernel *self, CUdevice de
                           self->name, capability);
 }
 
-CUresult cuKernelGetAttribute(int *pi, CUfunction_attribute attrib, CUkernel handle, CUdevice dev) {
-    const kernel *self = (kernel *)handle;
+CUresult cuKernelGetAttribute(int *pi, CUfunction_attribute attrib, CUkernel kernel, CUdevice dev) {
+    const fake_kernel *self = (fake_kernel *)kernel;
     const CUresult result = fake_begin(__func__, FAKE_UNSAFE_IN_CAPTURE);
     if (result != CUDA_SUCCESS)
         return result;
@@ -107,7 +105,7 @@ CUresult cuKernelGetAttribute(int *pi, CUfunction_attribute attrib, CUkernel han
     return check_code(__func__, self, dev);
 }
 
-CUresult cuKernelSetAttribute(CUfunction_attribute attrib, int val, CUkernel handle, CUdevice dev) {
+CUresult cuKernelSetAttribute(CUfunction_attribute attrib, int val, CUkernel kernel, CUdevice dev) {
     const CUresult result = fake_begin(__func__, FAKE_UNSAFE_IN_CAPTURE);
     if (result != CUDA_SUCCESS)
         return result;
@@ -115,11 +113,11 @@ CUresult cuKernelSetAttribute(CUfunction_attribute attrib, int val, CUkernel han
         return CUDA_ERROR_NOT_SUPPORTED;
     if (val < 0 || val > fake_model_of(dev)->shared_bytes)
         return fake_violation(CUDA_ERROR_INVALID_VALUE, __func__, "%d bytes of shared memory", val);
-    ((kernel *)handle)->shared_limit[dev] = val;
+    ((fake_kernel *)kernel)->shared_limit[dev] = val;
     return CUDA_SUCCESS;
 }
 
-static CUresult load(const char *function, kernel *self, bool late) {
+static CUresult load(const char *function, fake_kernel *self, bool late) {
     CUcontext context = fake_current();
     const CUresult result = check_code(function, self, context->device);
     if (result != CUDA_SUCCESS || self->loaded[context->id])
@@ -133,10 +131,10 @@ static CUresult load(const char *function, kernel *self, bool late) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuKernelGetFunction(CUfunction *pFunc, CUkernel handle) {
+CUresult cuKernelGetFunction(CUfunction *pFunc, CUkernel kernel) {
     const CUresult result = fake_begin(__func__, FAKE_IN_CONTEXT);
-    *pFunc = (CUfunction)handle;
-    return result != CUDA_SUCCESS ? result : load(__func__, (kernel *)handle, false);
+    *pFunc = (CUfunction)kernel;
+    return result != CUDA_SUCCESS ? result : load(__func__, (fake_kernel *)kernel, false);
 }
 
 /* ---- Launches ---- */
@@ -161,7 +159,7 @@ static bool starts_early(const CUlaunchConfig *config) {
     return value && value->programmaticStreamSerializationAllowed;
 }
 
-static const char *broken_launch_rule(const CUlaunchConfig *config, const kernel *self) {
+static const char *broken_launch_rule(const CUlaunchConfig *config, const fake_kernel *self) {
     const CUdevice device = fake_current()->device;
     const int capability = fake_model_of(device)->capability;
     const uint64_t threads = (uint64_t)config->blockDimX * config->blockDimY * config->blockDimZ;
@@ -185,7 +183,7 @@ static const char *broken_launch_rule(const CUlaunchConfig *config, const kernel
 }
 
 static CUresult check_launch(const char *function, const CUlaunchConfig *config,
-                             const kernel *self) {
+                             const fake_kernel *self) {
     const char *rule = broken_launch_rule(config, self);
     if (rule)
         return fake_violation(CUDA_ERROR_INVALID_VALUE, function,
@@ -201,7 +199,7 @@ CUresult cuOccupancyMaxActiveClusters(int *numClusters, CUfunction func,
     static const unsigned groups[] = {18, 18, 18, 18, 18, 16, 16, 10}; /* of neighbouring SMs */
     CUresult result = fake_begin(__func__, FAKE_IN_CONTEXT);
     if (result == CUDA_SUCCESS)
-        result = check_launch(__func__, config, (kernel *)func);
+        result = check_launch(__func__, config, (fake_kernel *)func);
     if (result != CUDA_SUCCESS)
         return result;
     *numClusters = 0;
@@ -212,7 +210,7 @@ CUresult cuOccupancyMaxActiveClusters(int *numClusters, CUfunction func,
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
                           void **extra) {
-    kernel *self = (kernel *)f;
+    fake_kernel *self = (fake_kernel *)f;
     CUstream stream = NULL;
     CUresult result = fake_begin(__func__, FAKE_IN_CONTEXT);
     if (result == CUDA_SUCCESS && (!kernelParams || !kernelParams[0] || extra))

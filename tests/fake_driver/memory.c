@@ -28,7 +28,7 @@ static atomic_size_t used_bytes[FAKE_MAX_DEVICES];
 static struct CUmemPoolHandle_st pools[MAX_POOLS];
 
 static void *pointer_of(CUdeviceptr address) {
-    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): the driver's type */
+    return (void *)(uintptr_t)address;
 }
 
 /* Copies out the allocation that holds `address`, and if `remove` takes it off the list. */
@@ -122,7 +122,6 @@ CUresult cuMemGetInfo(size_t *free, size_t *total) {
     return CUDA_SUCCESS;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the driver's signature */
 CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *attributes,
                                 void **data, CUdeviceptr ptr) {
     const CUresult result = fake_begin(__func__, FAKE_STARTED);

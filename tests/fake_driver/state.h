@@ -23,8 +23,8 @@ struct CUctx_st {
 };
 
 struct CUstream_st {
-    atomic_bool used;
     CUcontext context;
+    atomic_bool used;
     bool blocking; /* waits for the legacy stream */
     bool capturing;
     CUstreamCaptureMode mode;

@@ -1,0 +1,1 @@
+tcmm_add_test(test_api SOURCES api.c LIBRARIES tcmm)
