@@ -6,6 +6,8 @@
 #include "inspect/instruction.h"
 
 bool code_add(scanner *scan, code_counts *counts, code_count more) {
+    if (!scanner_spend(scan, counts->size / 2))
+        return false;
     for (code_count *entry = counts->entries; entry < counts->entries + counts->size; entry++) {
         if (entry->mnemonic.modifiers == more.mnemonic.modifiers &&
             entry->mnemonic.form == more.mnemonic.form &&

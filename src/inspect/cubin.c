@@ -89,7 +89,7 @@ static bool count_with_callees(cubin *file, size_t section, code_counts *counts)
         return false;
     for (size_t i = 0; i < file->graph.reached_count; i++) {
         const function *callee = count_function(file, file->graph.reached[i]);
-        if (!callee || !scanner_spend(file->scan, callee->size * (counts->size + 1)))
+        if (!callee || !scanner_spend(file->scan, callee->size * sizeof(code_count)))
             return false;
         for (size_t j = 0; j < callee->size; j++)
             if (!code_add(file->scan, counts, callee->counts[j]))

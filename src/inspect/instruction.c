@@ -98,9 +98,9 @@ static const char *const type_names[] = {"f16",  "bf16", "tf32", "f32",  "f64", 
 enum { NAME_BYTES = 256 };
 
 static bool normalise(const char *text, char name[NAME_BYTES]) {
-    const char *comment_end = strstr(text, "*/");
     text += strspn(text, " \t");
-    if (comment_end && strncmp(text, "/*", 2) == 0 && comment_end > text)
+    const char *comment_end = strstr(text, "*/");
+    if (comment_end && strncmp(text, "/*", 2) == 0) /* an address */
         text = comment_end + 2 + strspn(comment_end + 2, " \t");
     if (*text == '@') /* a predicate */
         text += strcspn(text, " \t");
@@ -137,6 +137,13 @@ static bool has_word(const char *words, const char *word) {
 static const family *find_family(const char *name, const family *families, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (starts_with(name, families[i].name))
+            return &families[i];
+    return NULL;
+}
+
+static const family *family_named(const char *name, const family *families, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(name, families[i].name) == 0)
             return &families[i];
     return NULL;
 }
@@ -239,19 +246,17 @@ static const char *translate_ptx(const char *name) {
     return NULL;
 }
 
-static const family *identify(const char *name, bool *is_ptx) {
+static const family *identify(const char *name) {
     const family *found = find_family(name, sass_families, COUNT(sass_families));
-    *is_ptx = !found;
-    const char *sass = found ? NULL : translate_ptx(name);
-    for (size_t i = 0; sass && i < COUNT(sass_families); i++)
-        if (strcmp(sass_families[i].name, sass) == 0)
-            return &sass_families[i];
-    if (!found)
-        found = find_family(name, ptx_families, COUNT(ptx_families));
+    if (found)
+        return found;
+    const char *sass = translate_ptx(name);
+    if (sass)
+        return family_named(sass, sass_families, COUNT(sass_families));
     inspect_instruction bare;
-    if (!found && *name == 'm' && read_shape(name, &bare))
-        found = find_family(bare.m == 64 ? "wgmma." : "mma.", ptx_families, COUNT(ptx_families));
-    return found;
+    if (*name == 'm' && read_shape(name, &bare))
+        return family_named(bare.m == 64 ? "wgmma" : "mma", ptx_families, COUNT(ptx_families));
+    return find_family(name, ptx_families, COUNT(ptx_families));
 }
 
 const char *inspect_parse_instruction(const char *text, inspect_instruction *instruction) {
@@ -259,7 +264,7 @@ const char *inspect_parse_instruction(const char *text, inspect_instruction *ins
     char name[NAME_BYTES];
     if (!normalise(text, name))
         return "its name is past the limit of 254 characters";
-    const family *found = identify(name, &instruction->is_ptx);
+    const family *found = identify(name);
     if (!found)
         return "it is not a matrix, multiply-add or tile-copy instruction that we know";
     instruction->about = found->about ? found->about : about_kind[found->kind];

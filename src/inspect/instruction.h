@@ -8,7 +8,6 @@ enum { INSPECT_WARP_THREADS = 32, INSPECT_MAX_EXTENT = 1 << 16 };
 
 typedef struct {
     bool is_matrix;    /* whether it multiplies on Tensor Cores */
-    bool is_ptx;       /* whether it was named in PTX */
     bool is_sparse;    /* a is 2:4 sparse: `macs` includes the zeros, and half are performed */
     bool is_scaled;    /* blocks of a and b have scale factors */
     const char *about; /* one line: what it is */

@@ -6,7 +6,10 @@ ptx_reader ptx_open(const char *text, size_t length) {
     return (ptx_reader){text, text + length};
 }
 
+/* The reader is not at its end. */
 static bool sees(const ptx_reader *reader, const char *text) {
+    if (*reader->at != *text)
+        return false;
     size_t length = strlen(text);
     return (size_t)(reader->end - reader->at) >= length && memcmp(reader->at, text, length) == 0;
 }

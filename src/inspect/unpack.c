@@ -39,7 +39,9 @@ bool unpack(scanner *scan, unpack_method method, span packed, uint64_t size, spa
 }
 
 bool unpack_peek(scanner *scan, span bytes, void *start, size_t size) {
-    if (!open_zstd(scan) || !scanner_spend(scan, ZSTD_BLOCKSIZE_MAX))
+    uint64_t content = ZSTD_getFrameContentSize(bytes.data, bytes.size);
+    if (content == ZSTD_CONTENTSIZE_ERROR || content < size || !open_zstd(scan) ||
+        !scanner_spend(scan, content < ZSTD_BLOCKSIZE_MAX ? content : ZSTD_BLOCKSIZE_MAX))
         return false;
     /* One block is enough for a header, and bounds the work. */
     enum { FRAME_AND_BLOCK_HEADERS = 32, MOST = ZSTD_BLOCKSIZE_MAX + FRAME_AND_BLOCK_HEADERS };

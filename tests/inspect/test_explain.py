@@ -146,17 +146,26 @@ def test_roofline(explain, shape, type_in, size, tflops, bound):
 
 
 @pytest.mark.parametrize(
-    ("engine", "instruction", "tensor_ops"),
-    [("wgmma", "HGMMA.64x", 2 * 1024**3), ("mma", "HMMA.16816", 2 * 1024**3), ("fma", "FFMA", 0)],
+    ("engine", "instruction"), [("wgmma", "HGMMA.64x"), ("mma", "HMMA.16816"), ("fma", "FFMA")]
 )
-def test_plan_for_a_product_that_needs_no_padding(explain, engine, instruction, tensor_ops):
-    arguments = ["--shape", "1024x1024x1024", "--engine", engine]
+def test_plan_for_a_product_that_needs_no_padding(explain, engine, instruction):
+    side = 512 * 9 * 5 * 7  # a multiple of every tile and cluster
+    tensor_ops = 0 if engine == "fma" else 2 * side * side * 1024
+    arguments = ["--shape", f"{side}x{side}x1024", "--engine", engine]
     plan = explain(*arguments, "--json")["plan"]
     assert (plan["engine"], plan["tensor_ops"]) == (engine, tensor_ops)
     assert plan["instruction"].startswith(instruction)
     each = explain(plan["instruction"], "--json")["flops"]
     assert plan["instruction_count"] * each == tensor_ops
     assert plan["name"] in explain(*arguments)
+
+
+@pytest.mark.parametrize("type_in", ["f16", "s8", "e4m3", "f32"])
+def test_the_plan_is_the_one_that_gemm_follows(explain, tcmm, build_dir, type_in):
+    product = ["--shape", "384x250x512", "--in", type_in, "--json"]
+    driver = {"LD_LIBRARY_PATH": str(build_dir / "tests/fake_driver")}
+    ran = run(tcmm, "gemm", *product, env=os.environ | driver).stdout
+    assert json.dumps(explain(*product, present="h100")["plan"]["name"]) in ran
 
 
 def test_whose_plan(explain):

@@ -60,14 +60,17 @@ def packed_cubins(data):
 
 def test_cublaslt_cubins(tcmm, cublaslt, tmp_path):
     with cublaslt.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        small = [found for found in packed_cubins(data) if found[1] < 300_000]
+        small = [found for found in packed_cubins(data) if found[1] < 800_000]
         random.Random(1).shuffle(small)
         compared = 0
         for place, size in small:
-            path = tmp_path / "sample.cubin"
-            path.write_bytes(make.unzstd(data[place], size))
-            kernels = kernels_of(tcmm, path)
             # Most hold no matrix instruction, and would show little.
+            cubin = make.unzstd(data[place], size)
+            if not re.search(b"tensorop|mma|1688|16816", cubin[:50_000]):
+                continue
+            path = tmp_path / "sample.cubin"
+            path.write_bytes(cubin)
+            kernels = kernels_of(tcmm, path)
             if any(kernel["tensor"] for kernel in kernels):
                 assert_counts_equal_cuobjdumps(kernels, path)
                 compared += 1

@@ -86,3 +86,8 @@ def test_just_inside_the_limits(tcmm, tmp_path):
         make.host_file(cubin({"k" * 65536: [NOP]}), call_chain(300), *[DAMAGED] * 100)
     )
     assert len(kernels_of(tcmm, tmp_path / "file")) == 1 + 300 + 100
+
+
+def test_other_compressed_data_is_passed_over(tcmm, tmp_path):
+    (tmp_path / "file").write_bytes(make.host_file(make.zstd(b"resource" * 50) * 5000, ONE))
+    assert [kernel["name"] for kernel in kernels_of(tcmm, tmp_path / "file")] == ["one"]

@@ -1,14 +1,13 @@
 #include "cli/sass/compile.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <spawn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/child.h"
 #include "cli/fail.h"
 #include "cli/text.h"
 #include "inspect/ptx.h"
@@ -17,36 +16,30 @@ typedef struct {
     const char *path; /* as the user gave it */
     cli_text arch;
     const sass_nvcc_flags *flags;
-    char folder[PATH_MAX];
+    cli_path folder;
 } job;
-
-typedef struct {
-    char text[PATH_MAX + 64];
-} long_path;
 
 bool sass_is_source(const char *path) {
     return cli_ends_with(path, ".cu") || cli_ends_with(path, ".ptx");
 }
 
-static long_path join(const char *folder, const char *name) {
-    long_path path = {0};
+static cli_path join(const char *folder, const char *name) {
+    cli_path path = {0};
     cli_append(path.text, sizeof path.text, "%s%s", folder, name);
     return path;
 }
 
 /* Where scripts/setup puts the compiler when this command is build/bin/tcmm. */
-static long_path nvcc_of_checkout(void) {
-    char command[PATH_MAX] = {0};
-    if (readlink("/proc/self/exe", command, sizeof command - 1) > 0 && strrchr(command, '/'))
-        *strrchr(command, '/') = '\0';
-    return join(command, "/../../.cache/cuda/bin/nvcc");
+static cli_path nvcc_of_checkout(void) {
+    cli_path checkout;
+    return join(cli_command_folder(3, &checkout) ? checkout.text : "", "/.cache/cuda/bin/nvcc");
 }
 
 /* Returns 0 or an errno value. What nvcc prints goes to stderr, clear of our own output. */
 static int start_nvcc(const char **argv, pid_t *child) {
     const char *home = getenv("CUDA_HOME");
-    const long_path places[] = {
-        join("", "nvcc"), join(home ? home : "/usr/local/cuda", "/bin/nvcc"), nvcc_of_checkout()};
+    const cli_path places[] = {join("", "nvcc"), join(home ? home : "/usr/local/cuda", "/bin/nvcc"),
+                               nvcc_of_checkout()};
     posix_spawn_file_actions_t actions;
     int error = posix_spawn_file_actions_init(&actions);
     if (error)
@@ -64,7 +57,7 @@ static int start_nvcc(const char **argv, pid_t *child) {
 /* `mode` is "-ptx" or "-cubin". */
 static int run_nvcc(const job *work, const char *mode, const char *from, const char *to) {
     /* nvcc would take a leading dash for a flag. */
-    long_path source = join(*from == '-' ? "./" : "", from);
+    cli_path source = join(*from == '-' ? "./" : "", from);
     const char *argv[SASS_MAX_VALUES + 8] = {NULL, mode, "-arch",    work->arch.text,
                                              "-o", to,   source.text};
     memcpy(&argv[7], work->flags->values, work->flags->count * sizeof *argv);
@@ -92,8 +85,8 @@ static sass_arch default_arch(sass_mapping ptx) {
 
 /* CUDA C goes by way of its PTX, so the PTX shown is what the SASS came from. */
 static int compile_in_folder(const job *work, sass_mapping *ptx, sass_mapping *cubin) {
-    long_path ptx_path = join(work->folder, "/code.ptx");
-    long_path cubin_path = join(work->folder, "/code.cubin");
+    cli_path ptx_path = join(work->folder.text, "/code.ptx");
+    cli_path cubin_path = join(work->folder.text, "/code.cubin");
     const char *from = ptx->data ? work->path : ptx_path.text;
     int code = ptx->data ? CLI_OK : run_nvcc(work, "-ptx", work->path, from);
     if (!code && !ptx->data)
@@ -102,8 +95,6 @@ static int compile_in_folder(const job *work, sass_mapping *ptx, sass_mapping *c
         code = run_nvcc(work, "-cubin", from, cubin_path.text);
     if (!code)
         code = sass_map(cubin_path.text, cubin);
-    unlink(ptx_path.text);
-    unlink(cubin_path.text);
     return code;
 }
 
@@ -123,12 +114,10 @@ int sass_compile(const char *path, sass_arch arch, const sass_nvcc_flags *flags,
     job work = {.path = path, .flags = flags};
     arch = arch.sm ? arch : default_arch(*ptx);
     cli_append(work.arch.text, sizeof work.arch.text, "sm_%d%.1s", arch.sm, &arch.suffix);
-    const char *temporary = getenv("TMPDIR");
-    cli_append(work.folder, sizeof work.folder, "%s/tcmm-sass-XXXXXX",
-               temporary && *temporary ? temporary : "/tmp");
-    if (!mkdtemp(work.folder))
-        return cli_fail(CLI_FAILED, "cannot make the folder %s: %s", work.folder, strerror(errno));
+    code = cli_make_private_folder(&work.folder);
+    if (code)
+        return code;
     code = compile_in_folder(&work, ptx, cubin);
-    rmdir(work.folder);
+    cli_remove_folder(work.folder.text);
     return code;
 }
