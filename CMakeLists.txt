@@ -11,6 +11,10 @@ set(TCMM_SANITIZE "" CACHE STRING "Sanitizers for host code: address,undefined o
 
 include(cmake/Settings.cmake)
 include(cmake/Cuda.cmake)
+if(SKBUILD)
+    # A wheel goes to machines that lack jansson, zstd and lz4, so their archives come first.
+    list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES .a)
+endif()
 
 add_subdirectory(src/kernels)
 

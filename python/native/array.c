@@ -1,0 +1,92 @@
+#include "array.h"
+
+#include "dlpack.h"
+
+/* The capsule is only borrowed, so it keeps its name, and its destructor frees the tensor. */
+static const dlpack_tensor *open_capsule(PyObject *capsule, const char *name, bool *read_only) {
+    if (!PyCapsule_IsValid(capsule, DLPACK_VERSIONED_CAPSULE))
+        return PyCapsule_GetPointer(capsule, DLPACK_LEGACY_CAPSULE);
+    const dlpack_versioned *managed = PyCapsule_GetPointer(capsule, DLPACK_VERSIONED_CAPSULE);
+    if (managed->major != DLPACK_MAJOR_VERSION) {
+        PyErr_Format(PyExc_BufferError, "%s uses DLPack %u, but tcmm reads version %d", name,
+                     managed->major, DLPACK_MAJOR_VERSION);
+        return NULL;
+    }
+    *read_only = managed->flags & DLPACK_READ_ONLY;
+    return &managed->tensor;
+}
+
+static bool read_device(const dlpack_tensor *tensor, const char *name, int *device) {
+    switch (tensor->device_type) {
+    case DLPACK_CPU:
+    case DLPACK_PINNED: *device = HOST; return true;
+    case DLPACK_CUDA:
+    case DLPACK_MANAGED: *device = tensor->device_id; return true;
+    default:
+        PyErr_Format(PyExc_ValueError, "%s must be on the CPU or on an NVIDIA GPU", name);
+        return false;
+    }
+}
+
+/* Some releases of CuPy divide a negative stride in bytes as if it were unsigned. Multiplying
+ * back, modulo 2^64, recovers it, and changes no true stride. */
+static int64_t true_stride(int64_t stride, int64_t element_bytes) {
+    return (int64_t)((uint64_t)stride * (uint64_t)element_bytes) / element_bytes;
+}
+
+static void read_axes(const dlpack_tensor *tensor, array *self) {
+    int64_t packed = 1;
+    self->rank = tensor->ndim;
+    for (int i = 0; i < self->rank; i++) {
+        const int dimension = self->rank - 1 - i;
+        const int64_t extent = tensor->shape[dimension];
+        const int64_t stride = tensor->strides ? tensor->strides[dimension] : packed;
+        self->axes[i] = (axis){extent, extent > 1 ? true_stride(stride, tensor->type_bits / 8) : 0};
+        packed *= extent;
+    }
+}
+
+bool array_read(PyObject *exported, const char *name, array *self) {
+    self->data = NULL;
+    self->dtype = TCMM_NO_TYPE;
+    self->read_only = false;
+    self->rank = 0;
+    if (exported == Py_None)
+        return true;
+
+    PyObject *capsule;
+    const char *type_name;
+    if (!PyArg_Parse(exported, "(Os)", &capsule, &type_name))
+        return false;
+    const dlpack_tensor *tensor = open_capsule(capsule, name, &self->read_only);
+    if (!tensor || !read_device(tensor, name, &self->device))
+        return false;
+    self->dtype = tcmm_dtype_from_name(type_name);
+    if (!self->dtype || tensor->type_bits != 8 * tcmm_dtype_bytes(self->dtype)) {
+        PyErr_Format(PyExc_TypeError, "%s does not hold %s", name, type_name);
+        return false;
+    }
+    if (tensor->ndim > MAX_AXES - 2) {
+        PyErr_Format(PyExc_ValueError, "%s has over %d dimensions", name, MAX_AXES - 2);
+        return false;
+    }
+    if (tensor->data)
+        self->data = (char *)tensor->data + tensor->byte_offset;
+    read_axes(tensor, self);
+    return true;
+}
+
+axis array_axis(const array *self, int index) {
+    return index < self->rank ? self->axes[index] : (axis){1, 0};
+}
+
+void array_insert_axis(array *self, int index) {
+    if (index >= self->rank) {
+        while (self->rank <= index)
+            self->axes[self->rank++] = (axis){1, 0};
+        return;
+    }
+    for (int i = self->rank++; i > index; i--)
+        self->axes[i] = self->axes[i - 1];
+    self->axes[index] = (axis){1, 0};
+}

@@ -1,0 +1,40 @@
+/* An array of any framework, read from a DLPack capsule. The capsule keeps its memory alive. */
+#ifndef TCMM_PYTHON_ARRAY_H
+#define TCMM_PYTHON_ARRAY_H
+
+#include <Python.h>
+#include <stdbool.h>
+
+#include "tcmm.h"
+
+/* NumPy's 64, and the two that vectors gain. */
+enum { MAX_AXES = 66 };
+
+/* Axes count from the last, so that arrays line up as they do in broadcasting. */
+enum { COL_AXIS, ROW_AXIS, FIRST_BATCH_AXIS };
+
+enum { HOST = -1 };
+
+typedef struct {
+    int64_t extent;
+    int64_t stride; /* in elements; 0 if the extent is 1 */
+} axis;
+
+typedef struct {
+    char *data;
+    tcmm_dtype dtype; /* TCMM_NO_TYPE if the array is absent */
+    int device;       /* a GPU's ordinal, or HOST */
+    bool read_only;
+    int rank;
+    axis axes[MAX_AXES];
+} array;
+
+/* `exported` is None, or a capsule and a type's name. On failure an exception is set. */
+bool array_read(PyObject *exported, const char *name, array *self);
+
+/* Past the array's rank, every axis has extent 1. */
+axis array_axis(const array *self, int index);
+
+void array_insert_axis(array *self, int index);
+
+#endif

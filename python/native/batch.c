@@ -1,0 +1,187 @@
+#include "batch.h"
+
+const char *const operand_names[OPERANDS] = {"a", "b", "out", "c", "bias", "scale_a", "scale_b"};
+
+/* ---- Broadcasting ---- */
+
+/* Gives a vector, and whatever has the result's shape, the axis that the vector lacks. */
+static void restore_axis(array *arrays, int vector, int index) {
+    if (arrays[vector].rank != 1)
+        return;
+    const int lacking[] = {vector, OUT, C, BIAS};
+    for (size_t i = 0; i < sizeof lacking / sizeof *lacking; i++)
+        array_insert_axis(&arrays[lacking[i]], index);
+}
+
+static void make_matrices(array *arrays) {
+    restore_axis(arrays, B, COL_AXIS);
+    restore_axis(arrays, A, ROW_AXIS);
+    if (arrays[SCALE_A].rank == 1)
+        array_insert_axis(&arrays[SCALE_A], COL_AXIS);
+}
+
+/* The library checks the rows and columns. */
+static bool check_broadcast(const array *operand, const char *name, const array *out) {
+    if (operand->rank > out->rank) {
+        PyErr_Format(PyExc_ValueError, "%s has more dimensions than the result", name);
+        return false;
+    }
+    for (int i = FIRST_BATCH_AXIS; i < operand->rank; i++) {
+        const long long extent = operand->axes[i].extent, wanted = out->axes[i].extent;
+        if (extent != 1 && extent != wanted) {
+            PyErr_Format(PyExc_ValueError, "%s has size %lld where the result's batch has %lld",
+                         name, extent, wanted);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* ---- Merging ---- */
+
+static bool continues(const batch_axis *outer, const batch_axis *inner) {
+    for (int i = 0; i < OPERANDS; i++)
+        if (outer->strides[i] != inner->strides[i] * inner->extent)
+            return false;
+    return true;
+}
+
+static void add_axis(batch *self, int index) {
+    batch_axis next = {.extent = self->arrays[OUT].axes[index].extent};
+    if (next.extent == 1)
+        return;
+    for (int i = 0; i < OPERANDS; i++)
+        next.strides[i] = array_axis(&self->arrays[i], index).stride;
+    for (int i = 0; i < self->loop_count; i++) {
+        batch_axis *known = &self->loops[i];
+        const bool outside = continues(&next, known);
+        if (outside || continues(known, &next)) {
+            const int64_t extent = known->extent * next.extent;
+            *known = outside ? *known : next;
+            known->extent = extent;
+            return;
+        }
+    }
+    self->loops[self->loop_count++] = next;
+}
+
+static bool is_empty(const array *self) {
+    for (int i = 0; i < self->rank; i++)
+        if (self->axes[i].extent == 0)
+            return true;
+    return false;
+}
+
+static void choose_inner_axis(batch *self) {
+    if (self->loop_count == 0)
+        return;
+    batch_axis *longest = self->loops;
+    for (int i = 1; i < self->loop_count; i++)
+        if (self->loops[i].extent > longest->extent)
+            longest = &self->loops[i];
+    self->inner = *longest;
+    *longest = self->loops[--self->loop_count];
+    for (int i = 0; i < self->loop_count; i++)
+        self->calls *= self->loops[i].extent;
+}
+
+/* ---- Overlap between calls, which the library cannot see ---- */
+
+/* True unless each axis steps over all the axes of smaller stride. */
+static bool may_overlap_itself(const array *self) {
+    for (int i = 0; i < self->rank; i++) {
+        const int64_t step = llabs(self->axes[i].stride);
+        int64_t reach = 0;
+        for (int j = 0; j < self->rank; j++)
+            if (j != i && llabs(self->axes[j].stride) <= step)
+                reach += llabs(self->axes[j].stride) * (self->axes[j].extent - 1);
+        if (self->axes[i].extent > 1 && reach >= step)
+            return true;
+    }
+    return false;
+}
+
+typedef struct {
+    intptr_t first, end;
+} span;
+
+static span span_of(const array *self) {
+    const int64_t bytes = (int64_t)tcmm_dtype_bytes(self->dtype);
+    span result = {(intptr_t)self->data, (intptr_t)self->data + bytes};
+    for (int i = 0; i < self->rank; i++) {
+        const int64_t reach = self->axes[i].stride * (self->axes[i].extent - 1) * bytes;
+        *(reach < 0 ? &result.first : &result.end) += reach;
+    }
+    return result;
+}
+
+static bool spans_meet(const array *x, const array *y) {
+    const span p = span_of(x), q = span_of(y);
+    return x->dtype && !is_empty(x) && p.first < q.end && q.first < p.end;
+}
+
+static bool is_same_view(const array *c, const array *out) {
+    for (int i = 0; i < out->rank; i++)
+        if (array_axis(c, i).stride != out->axes[i].stride)
+            return false;
+    return c->data == out->data && c->dtype == out->dtype;
+}
+
+static bool check_overlap(const array *arrays) {
+    const array *out = &arrays[OUT];
+    const char *other = may_overlap_itself(out) ? "itself" : NULL;
+    for (int i = 0; i < OPERANDS && !other; i++)
+        if (i != OUT && spans_meet(&arrays[i], out) && !(i == C && is_same_view(&arrays[C], out)))
+            other = operand_names[i];
+    if (other)
+        PyErr_Format(PyExc_ValueError, "out overlaps %s, or is interleaved with it", other);
+    return !other;
+}
+
+bool batch_arrange(batch *self) {
+    const array *out = &self->arrays[OUT];
+    make_matrices(self->arrays);
+    for (int i = 0; i < OPERANDS; i++)
+        if (!check_broadcast(&self->arrays[i], operand_names[i], out))
+            return false;
+
+    self->inner = (batch_axis){.extent = is_empty(out) ? 0 : 1};
+    self->loop_count = 0;
+    self->calls = 1;
+    if (self->inner.extent == 0)
+        return true;
+    for (int i = FIRST_BATCH_AXIS; i < out->rank; i++)
+        add_axis(self, i);
+    choose_inner_axis(self);
+    return self->calls == 1 || check_overlap(self->arrays);
+}
+
+/* ---- One call ---- */
+
+static tcmm_matrix matrix_of(const batch *self, int operand, int64_t call) {
+    const array *source = &self->arrays[operand];
+    if (!source->dtype)
+        return (tcmm_matrix){0};
+    int64_t offset = 0;
+    for (int i = 0; i < self->loop_count; i++) {
+        offset += call % self->loops[i].extent * self->loops[i].strides[operand];
+        call /= self->loops[i].extent;
+    }
+    offset *= (int64_t)tcmm_dtype_bytes(source->dtype);
+    const axis rows = array_axis(source, ROW_AXIS), cols = array_axis(source, COL_AXIS);
+    return (tcmm_matrix){.data = source->data ? source->data + offset : NULL,
+                         .rows = rows.extent,
+                         .cols = cols.extent,
+                         .row_stride = rows.stride,
+                         .col_stride = cols.stride,
+                         .batch_stride = self->inner.strides[operand],
+                         .dtype = source->dtype};
+}
+
+void batch_select(const batch *self, int64_t call, tcmm_op *op) {
+    tcmm_matrix *const matrices[OPERANDS] = {&op->a,    &op->b,       &op->d,      &op->c,
+                                             &op->bias, &op->scale_a, &op->scale_b};
+    for (int i = 0; i < OPERANDS; i++)
+        *matrices[i] = matrix_of(self, i, call);
+    op->batch = self->inner.extent;
+}

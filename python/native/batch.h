@@ -1,0 +1,31 @@
+/* NumPy's matmul as calls of the library, which takes matrices with one batch stride. Batch axes
+ * merge where the strides allow; the longest goes to the library, and the rest are looped over. */
+#ifndef TCMM_PYTHON_BATCH_H
+#define TCMM_PYTHON_BATCH_H
+
+#include "array.h"
+
+enum { A, B, OUT, C, BIAS, SCALE_A, SCALE_B, OPERANDS };
+
+extern const char *const operand_names[OPERANDS];
+
+typedef struct {
+    int64_t extent;
+    int64_t strides[OPERANDS];
+} batch_axis;
+
+typedef struct {
+    array arrays[OPERANDS];
+    batch_axis inner; /* the library's batch */
+    batch_axis loops[MAX_AXES];
+    int loop_count;
+    int64_t calls;
+} batch;
+
+/* Fills in the rest from `arrays`. On failure an exception is set. */
+bool batch_arrange(batch *self);
+
+/* Sets the matrices and the batch count of one call, from 0 to calls - 1. */
+void batch_select(const batch *self, int64_t call, tcmm_op *op);
+
+#endif

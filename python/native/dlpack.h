@@ -1,0 +1,32 @@
+/* The layouts that the DLPack specification gives to the contents of its capsules. */
+#ifndef TCMM_PYTHON_DLPACK_H
+#define TCMM_PYTHON_DLPACK_H
+
+#include <stdint.h>
+
+#define DLPACK_LEGACY_CAPSULE "dltensor" /* holds a struct that starts with a dlpack_tensor */
+#define DLPACK_VERSIONED_CAPSULE "dltensor_versioned"
+
+enum { DLPACK_MAJOR_VERSION = 1, DLPACK_READ_ONLY = 1 };
+enum { DLPACK_CPU = 1, DLPACK_CUDA = 2, DLPACK_PINNED = 3, DLPACK_MANAGED = 13 };
+
+typedef struct {
+    void *data;
+    int32_t device_type, device_id;
+    int32_t ndim;
+    uint8_t type_code, type_bits;
+    uint16_t type_lanes;
+    const int64_t *shape;
+    const int64_t *strides; /* in elements; NULL if packed and row-major */
+    uint64_t byte_offset;
+} dlpack_tensor;
+
+typedef struct {
+    uint32_t major, minor;
+    void *owner;
+    void (*deleter)(void *self);
+    uint64_t flags;
+    dlpack_tensor tensor;
+} dlpack_versioned;
+
+#endif

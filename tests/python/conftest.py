@@ -1,0 +1,22 @@
+"""Puts the package that the build left on the path."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(os.environ.get("TCMM_BUILD_DIR", Path(__file__).parents[2] / "build")).resolve()
+CACHE = BUILD / "CMakeCache.txt"
+PACKAGE_PATH = str(BUILD / "lib" / "python")
+sys.path.insert(0, PACKAGE_PATH)
+
+# A sanitizer build has no Python package.
+if CACHE.exists() and "\nTCMM_SANITIZE:STRING=\n" not in CACHE.read_text():
+    collect_ignore_glob = ["test_*.py"]
+
+
+@pytest.fixture
+def package_env():
+    """The environment of a child process that imports tcmm."""
+    return os.environ | {"PYTHONPATH": PACKAGE_PATH}

@@ -1,0 +1,93 @@
+"""The extension's GPU side, on the fake driver, with capsules made by hand."""
+
+import ctypes
+import math
+import subprocess
+import sys
+
+import pytest
+from tcmm import _native
+
+Pointer, Numbers = ctypes.c_void_p, ctypes.POINTER(ctypes.c_int64)
+CPU, CUDA = 1, 2
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", Pointer),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("dtype", ctypes.c_uint8 * 4),
+        ("shape", Numbers),
+        ("strides", Numbers),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+kept = []
+
+
+def export(data, dtype, shape, strides=None, device=(CPU, 0), offset=0):
+    numbers = ctypes.c_int64 * len(shape)
+    bits = {"s8": 8, "s32": 32, "f32": 32}[dtype]
+    strides = strides and numbers(*strides)
+    kept.append(Tensor(data, device, len(shape), (0, bits, 1), numbers(*shape), strides, offset))
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, Pointer, ctypes.c_char_p, Pointer)
+    capsule = new(("PyCapsule_New", ctypes.pythonapi))(ctypes.byref(kept[-1]), b"dltensor", None)
+    return capsule, dtype
+
+
+def gemm(a, b, out, workspace=None):
+    _native.gemm(a, b, out, None, None, None, None, 1, 0, 0, 0, 0, 0, workspace)
+
+
+@pytest.mark.parametrize("stride", [-1, (2**64 - 4) // 4], ids=["negative", "as CuPy gives it"])
+def test_offsets_and_absent_or_reversed_strides(stride):
+    values, out = (ctypes.c_float * 4)(1, 2, 3, 4), (ctypes.c_float * 2)()
+    data = ctypes.addressof(values)
+    a, b = export(data, "f32", (2, 2)), export(data, "f32", (2,), (stride,), offset=12)
+    gemm(a, b, export(ctypes.addressof(out), "f32", (2,)))
+    assert list(out) == [10, 24]
+
+
+def on_the_fake_gpu():
+    library, driver, gpu = ctypes.CDLL("libtcmm.so.0"), ctypes.CDLL("libcuda.so.1"), Pointer()
+    assert library.tcmm_device_open(b"cuda:1", ctypes.byref(gpu)) == 0
+
+    def new(dtype, *shape, strides=None):
+        data, size = Pointer(), ctypes.c_size_t(4 * math.prod(shape))
+        assert library.tcmm_alloc(gpu, size, ctypes.byref(data)) == 0
+        return export(data, dtype, shape, strides, device=(CUDA, 1))
+
+    def counted(*arguments):
+        """How many launches, and borrowings from the library's pool, a product makes."""
+        before = driver.fake_count(3), driver.fake_count(8)
+        gemm(*arguments)
+        return driver.fake_count(3) - before[0], driver.fake_count(8) - before[1]
+
+    def refuse(size, ordinal):
+        raise MemoryError(ordinal)
+
+    # Hopper's 8-bit instructions need b packed along k.
+    packed = new("s8", 2048, 2048), new("s8", 2048, 2048), new("s32", 2048, 2048)
+    assert counted(*packed, lambda size, _: new("s8", size)) == (2, 0)
+    assert counted(*packed, lambda *_: None) == (2, 1)
+    with pytest.raises(MemoryError, match="1"):
+        gemm(*packed, refuse)
+
+    a, out = new("s8", 2, 3, 5, 64, 64), new("s32", 2, 3, 5, 64, 64)
+    for batch, launches in ((2, 3, 5), 1), ((), 1), ((2, 1, 1), 2), ((1, 3, 1), 6):
+        strides = [4096 * math.prod(batch[i + 1 :]) for i in range(len(batch))]
+        b = new("s8", *batch, 64, 64, strides=(*strides, 1, 64))
+        assert counted(a, b, out, refuse) == (launches, 0), batch
+    with pytest.raises(ValueError, match="b is on cpu, but a is on cuda:1"):
+        gemm(a, export(None, "s8", (64, 64)), out)
+
+
+def test_workspace_and_merging_of_batches(build_dir, package_env):
+    fake = {"LD_LIBRARY_PATH": f"{build_dir}/tests/fake_driver", "TCMM_FAKE_GPUS": "t4,h100"}
+    subprocess.run([sys.executable, __file__], env=package_env | fake, check=True)
+
+
+if __name__ == "__main__":
+    on_the_fake_gpu()

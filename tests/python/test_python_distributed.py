@@ -1,0 +1,45 @@
+"""examples/tensor_parallel.py, which checks its own outputs and gradients."""
+
+import runpy
+import socket
+import subprocess
+import sys
+
+import pytest
+
+pytest.importorskip("torch")
+
+
+@pytest.fixture
+def example(source_dir):
+    return str(source_dir / "examples" / "tensor_parallel.py")
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def test_two_ranks_on_gloo(example, port, package_env):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"]
+    env = package_env | {"GLOO_SOCKET_IFNAME": "lo"}
+    result = subprocess.run(
+        [*torchrun, example, "--device=cpu"], env=env, capture_output=True, text=True, timeout=600
+    )
+    assert result.returncode == 0, result.stderr
+    assert sorted(result.stdout.splitlines()) == [
+        f"rank {rank} of 2 on gloo: outputs and gradients match" for rank in range(2)
+    ]
+
+
+@pytest.mark.gpu
+def test_one_rank_on_nccl(example, port, monkeypatch, capsys):
+    """Sets what torchrun would, to spare the start of two more interpreters."""
+    env = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "NCCL_SOCKET_IFNAME": "lo"}
+    for name, value in (env | {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1"}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(sys, "argv", [example])
+    runpy.run_path(example, run_name="__main__")
+    assert "rank 0 of 1 on nccl: outputs and gradients match" in capsys.readouterr().out
