@@ -1,0 +1,96 @@
+/* Translates a product of the classic interface, with the settings of its handle. */
+#include "cublas/blas.h"
+
+#include "cublas/types.h"
+
+typedef struct {
+    cublasMath_t math;
+    cublasPointerMode_t pointers;
+    cudaStream_t stream;
+    int sms;
+} handle_settings;
+
+static bool read_handle(dropin_caller *caller, cublasHandle_t handle, handle_settings *settings) {
+    return handle && !REAL(caller, cublasGetMathMode)(handle, &settings->math) &&
+           !REAL(caller, cublasGetPointerMode_v2)(handle, &settings->pointers) &&
+           !REAL(caller, cublasGetStream_v2)(handle, &settings->stream) &&
+           !REAL(caller, cublasGetSmCountTarget)(handle, &settings->sms);
+}
+
+static cublasComputeType_t pedantic_form(cublasComputeType_t compute, cudaDataType in) {
+    switch (compute) {
+    case CUBLAS_COMPUTE_16F: return CUBLAS_COMPUTE_16F_PEDANTIC;
+    case CUBLAS_COMPUTE_32I: return CUBLAS_COMPUTE_32I_PEDANTIC;
+    case CUBLAS_COMPUTE_32F: return CUBLAS_COMPUTE_32F_PEDANTIC;
+    case CUBLAS_COMPUTE_32F_FAST_16F:
+    case CUBLAS_COMPUTE_32F_FAST_16BF:
+    case CUBLAS_COMPUTE_32F_FAST_TF32:
+    case CUBLAS_COMPUTE_32F_EMULATED_16BFX9:
+        return in == CUDA_R_32F ? CUBLAS_COMPUTE_32F_PEDANTIC : compute;
+    default: return compute;
+    }
+}
+
+/* The compute type that says what the product's own and the handle's math mode say together. */
+static cublasComputeType_t compute_under(const blas_product *product, cublasMath_t math) {
+    const unsigned mode = math & ~(unsigned)CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+    if (mode == CUBLAS_PEDANTIC_MATH)
+        return pedantic_form(product->compute, product->a.type);
+    if (mode == CUBLAS_TF32_TENSOR_OP_MATH && product->compute == CUBLAS_COMPUTE_32F &&
+        product->a.type == CUDA_R_32F)
+        return CUBLAS_COMPUTE_32F_FAST_TF32;
+    return product->compute;
+}
+
+static bool is_known(cublasGemmAlgo_t algo) {
+    return (algo >= CUBLAS_GEMM_DEFAULT && algo <= CUBLAS_GEMM_ALGO23) ||
+           (algo >= CUBLAS_GEMM_DEFAULT_TENSOR_OP && algo <= CUBLAS_GEMM_ALGO15_TENSOR_OP) ||
+           algo == CUBLAS_GEMM_AUTOTUNE;
+}
+
+/* The matrix that is `rows` x `cols` after `operation`. */
+static tcmm_matrix operand(blas_matrix matrix, cublasOperation_t operation, int64_t rows,
+                           int64_t cols, bool *valid) {
+    const bool plain = operation == CUBLAS_OP_N;
+    const dropin_stored stored = {.data = matrix.data,
+                                  .type = matrix.type,
+                                  .rows = plain ? rows : cols,
+                                  .cols = plain ? cols : rows,
+                                  .ld = matrix.ld,
+                                  .batch_stride = matrix.batch_stride};
+    return dropin_matrix(stored, operation, valid);
+}
+
+static dropin_reason translate(dropin_caller *caller, const blas_product *product,
+                               dropin_call *call) {
+    handle_settings settings = {0};
+    bool valid = read_handle(caller, product->handle, &settings) && product->batch >= 0 &&
+                 is_known(product->algo);
+    tcmm_op *op = &call->op;
+    op->a = operand(product->a, product->transa, product->m, product->k, &valid);
+    op->b = operand(product->b, product->transb, product->k, product->n, &valid);
+    op->c = op->d = operand(product->c, CUBLAS_OP_N, product->m, product->n, &valid);
+    op->batch = product->batch;
+    call->shape.transa = product->transa != CUBLAS_OP_N;
+    call->shape.transb = product->transb != CUBLAS_OP_N;
+    call->options.stream = settings.stream;
+    call->options.sm_limit = settings.sms;
+    call->workspace = dropin_workspace_of(product->handle);
+
+    const cublasComputeType_t compute = compute_under(product, settings.math);
+    const dropin_reason reason = dropin_set_arithmetic(call, compute);
+    if (!valid || dropin_is_fp8(op->a.dtype)) /* FP8 exists only in cuBLASLt */
+        return FORWARD_INVALID;
+    if (reason != TRANSLATED)
+        return reason;
+    return dropin_set_scalars(op, compute, product->alpha, product->beta,
+                              settings.pointers == CUBLAS_POINTER_MODE_DEVICE);
+}
+
+bool blas_serve(dropin_caller *caller, dropin_function function, const blas_product *product,
+                cublasStatus_t *status) {
+    if (dropin_ignores(caller))
+        return false;
+    dropin_call call = dropin_call_start(function);
+    return dropin_serve(&call, translate(caller, product, &call), status);
+}

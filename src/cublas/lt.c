@@ -1,0 +1,253 @@
+/* cublasLtMatmul. Descriptors are read through the real library's getters. A getter that fails, as
+ * for an attribute newer than the library, leaves the default. */
+#include "cublas/types.h"
+
+/* Attributes of cuBLAS 12 alone: counters that a product waits for, and signals. */
+enum {
+    IN_COUNTERS_POINTER = 29,
+    OUT_COUNTERS_POINTER = 30,
+    FIRST_VERSION_WITHOUT_COUNTERS = 130000
+};
+
+typedef struct {
+    const void *data;
+    cublasLtMatrixLayout_t layout;
+} lt_matrix;
+
+typedef struct {
+    dropin_caller *caller;
+    cublasLtMatmulDesc_t description;
+    const void *alpha, *beta;
+    lt_matrix a, b, c, d;
+} lt_product;
+
+/* ---- Attributes ---- */
+
+static void get(const lt_product *product, int attribute, void *value, size_t bytes) {
+    REAL(product->caller, cublasLtMatmulDescGetAttribute)
+    (product->description, (cublasLtMatmulDescAttributes_t)attribute, value, bytes, NULL);
+}
+
+static int32_t get_number(const lt_product *product, int attribute, int32_t value) {
+    get(product, attribute, &value, sizeof value);
+    return value;
+}
+
+static void *get_pointer(const lt_product *product, int attribute) {
+    void *value = NULL;
+    get(product, attribute, (void *)&value, sizeof value);
+    return value;
+}
+
+/* ---- Matrices ---- */
+
+/* What the layouts of one product have in common. */
+typedef struct {
+    bool valid, implemented;
+    int32_t batch; /* -1 before the first */
+} layouts;
+
+static dropin_stored read_layout(const lt_product *product, lt_matrix matrix, layouts *all) {
+    __typeof__(cublasLtMatrixLayoutGetAttribute) *read =
+        REAL(product->caller, cublasLtMatrixLayoutGetAttribute);
+    cublasLtMatrixLayout_t layout = matrix.layout;
+    dropin_stored stored = {.data = matrix.data};
+    int32_t order = CUBLASLT_ORDER_COL;
+    int32_t batch = 1;
+    int32_t batch_mode = CUBLASLT_BATCH_MODE_STRIDED;
+    all->valid &=
+        !read(layout, CUBLASLT_MATRIX_LAYOUT_TYPE, &stored.type, sizeof stored.type, NULL) &&
+        !read(layout, CUBLASLT_MATRIX_LAYOUT_ORDER, &order, sizeof order, NULL) &&
+        !read(layout, CUBLASLT_MATRIX_LAYOUT_ROWS, &stored.rows, sizeof stored.rows, NULL) &&
+        !read(layout, CUBLASLT_MATRIX_LAYOUT_COLS, &stored.cols, sizeof stored.cols, NULL) &&
+        !read(layout, CUBLASLT_MATRIX_LAYOUT_LD, &stored.ld, sizeof stored.ld, NULL) &&
+        !read(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch, sizeof batch, NULL) &&
+        !read(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stored.batch_stride,
+              sizeof stored.batch_stride, NULL);
+    read(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_MODE, &batch_mode, sizeof batch_mode, NULL);
+
+    stored.row_major = order == CUBLASLT_ORDER_ROW;
+    all->valid &= batch >= 0;
+    all->implemented &= (stored.row_major || order == CUBLASLT_ORDER_COL) &&
+                        batch_mode == CUBLASLT_BATCH_MODE_STRIDED &&
+                        (all->batch < 0 || all->batch == batch);
+    all->batch = batch;
+    return stored;
+}
+
+/* C alone may have a leading dimension of 0, which repeats its first line. */
+static tcmm_matrix addend(dropin_stored c, bool *valid) {
+    if (c.ld != 0)
+        return dropin_matrix(c, CUBLAS_OP_N, valid);
+    c.ld = INT64_MAX;
+    tcmm_matrix matrix = dropin_matrix(c, CUBLAS_OP_N, valid);
+    *(c.row_major ? &matrix.row_stride : &matrix.col_stride) = 0;
+    return matrix;
+}
+
+static dropin_reason set_matrices(const lt_product *product, dropin_call *call, bool *row_major) {
+    const int32_t transa = get_number(product, CUBLASLT_MATMUL_DESC_TRANSA, -1);
+    const int32_t transb = get_number(product, CUBLASLT_MATMUL_DESC_TRANSB, -1);
+    layouts all = {.valid = true, .implemented = true, .batch = -1};
+    const dropin_stored a = read_layout(product, product->a, &all);
+    const dropin_stored b = read_layout(product, product->b, &all);
+    const dropin_stored c = read_layout(product, product->c, &all);
+    const dropin_stored d = read_layout(product, product->d, &all);
+
+    tcmm_op *op = &call->op;
+    op->a = dropin_matrix(a, (cublasOperation_t)transa, &all.valid);
+    op->b = dropin_matrix(b, (cublasOperation_t)transb, &all.valid);
+    op->c = addend(c, &all.valid);
+    op->d = dropin_matrix(d, CUBLAS_OP_N, &all.valid);
+    op->batch = all.batch;
+    call->shape.transa = transa != CUBLAS_OP_N;
+    call->shape.transb = transb != CUBLAS_OP_N;
+    *row_major = d.row_major;
+    if (!all.implemented || c.row_major != d.row_major ||
+        get_number(product, CUBLASLT_MATMUL_DESC_TRANSC, CUBLAS_OP_N) != CUBLAS_OP_N ||
+        get_number(product, CUBLASLT_MATMUL_DESC_FILL_MODE, CUBLAS_FILL_MODE_FULL) !=
+            CUBLAS_FILL_MODE_FULL)
+        return FORWARD_LAYOUT;
+    const bool fits = op->a.rows == d.rows && op->b.cols == d.cols && op->a.cols == op->b.rows &&
+                      c.rows == d.rows && c.cols == d.cols;
+    return all.valid && fits ? TRANSLATED : FORWARD_INVALID;
+}
+
+/* ---- The rest of the operation ---- */
+
+static bool is_16_bit(tcmm_dtype dtype) {
+    return dtype == TCMM_F16 || dtype == TCMM_BF16;
+}
+
+static dropin_reason set_scalars(const lt_product *product, cublasComputeType_t compute,
+                                 tcmm_op *op) {
+    const bool c_suits_d = dropin_is_fp8(op->a.dtype)
+                               ? is_16_bit(op->c.dtype) || op->c.dtype == TCMM_F32
+                               : op->c.dtype == op->d.dtype;
+    if (!c_suits_d)
+        return FORWARD_TYPES;
+    const int32_t type = get_number(product, CUBLASLT_MATMUL_DESC_SCALE_TYPE, -1);
+    const int32_t mode = get_number(product, CUBLASLT_MATMUL_DESC_POINTER_MODE, -1);
+    if (type != (int32_t)dropin_scalar_type(compute) ||
+        (mode != CUBLASLT_POINTER_MODE_HOST && mode != CUBLASLT_POINTER_MODE_DEVICE))
+        return FORWARD_SCALARS;
+    return dropin_set_scalars(op, compute, product->alpha, product->beta,
+                              mode == CUBLASLT_POINTER_MODE_DEVICE);
+}
+
+static dropin_reason set_bias(const lt_product *product, tcmm_op *op) {
+    const bool fp8 = dropin_is_fp8(op->a.dtype);
+    const int32_t type = get_number(product, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, -1);
+    const tcmm_dtype by_default = fp8 && op->c.dtype == TCMM_F32 ? TCMM_BF16 : op->c.dtype;
+    const tcmm_dtype dtype = type == -1 ? by_default : dropin_dtype((cudaDataType)type);
+    if (fp8 ? !is_16_bit(dtype) : dtype != by_default)
+        return FORWARD_TYPES;
+    op->bias = tcmm_col_major(get_pointer(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER), dtype,
+                              op->d.rows, 1);
+    op->bias.batch_stride = 0;
+    get(product, CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, &op->bias.batch_stride,
+        sizeof op->bias.batch_stride);
+    return op->bias.data ? TRANSLATED : FORWARD_INVALID;
+}
+
+static bool uses_counters(const lt_product *product) {
+    return REAL(product->caller, cublasLtGetVersion)() < FIRST_VERSION_WITHOUT_COUNTERS &&
+           (get_pointer(product, IN_COUNTERS_POINTER) ||
+            get_pointer(product, OUT_COUNTERS_POINTER));
+}
+
+static dropin_reason set_epilogue(const lt_product *product, tcmm_op *op, bool row_major) {
+    const int32_t epilogue = get_number(product, CUBLASLT_MATMUL_DESC_EPILOGUE, -1);
+    if (uses_counters(product))
+        return FORWARD_EPILOGUE;
+    switch (epilogue) {
+    case CUBLASLT_EPILOGUE_DEFAULT: return TRANSLATED;
+    case CUBLASLT_EPILOGUE_BIAS: break;
+    case CUBLASLT_EPILOGUE_RELU:
+    case CUBLASLT_EPILOGUE_RELU_BIAS: op->activation = TCMM_RELU; break;
+    case CUBLASLT_EPILOGUE_GELU:
+    case CUBLASLT_EPILOGUE_GELU_BIAS: op->activation = TCMM_GELU_TANH; break;
+    default: return FORWARD_EPILOGUE;
+    }
+    /* cuBLAS does not define these, so they keep its refusal. */
+    if (row_major || op->a.dtype == TCMM_S8)
+        return FORWARD_EPILOGUE;
+    return epilogue & CUBLASLT_EPILOGUE_BIAS ? set_bias(product, op) : TRANSLATED;
+}
+
+/* Makes `*scale` a column of `length` factors, or one factor, or absent. */
+static bool read_scale(const lt_product *product, int pointer_attribute, int mode_attribute,
+                       int64_t length, const tcmm_op *op, tcmm_matrix *scale) {
+    const void *data = get_pointer(product, pointer_attribute);
+    if (!dropin_is_fp8(op->a.dtype))
+        return !data;
+    const int32_t mode =
+        get_number(product, mode_attribute, CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F);
+    const bool is_vector = mode == CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F;
+    if (data) {
+        *scale = tcmm_col_major(data, TCMM_F32, is_vector ? length : 1, 1);
+        scale->batch_stride = 0;
+    }
+    return is_vector ? data && op->batch == 1 : mode == CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F;
+}
+
+static dropin_reason set_scales(const lt_product *product, tcmm_op *op) {
+    if (!read_scale(product, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER,
+                    CUBLASLT_MATMUL_DESC_A_SCALE_MODE, op->d.rows, op, &op->scale_a) ||
+        !read_scale(product, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER,
+                    CUBLASLT_MATMUL_DESC_B_SCALE_MODE, op->d.cols, op, &op->scale_b) ||
+        get_pointer(product, CUBLASLT_MATMUL_DESC_C_SCALE_POINTER) ||
+        get_pointer(product, CUBLASLT_MATMUL_DESC_D_SCALE_POINTER) ||
+        get_pointer(product, CUBLASLT_MATMUL_DESC_AMAX_D_POINTER))
+        return FORWARD_SCALES;
+    if (!dropin_is_fp8(op->a.dtype))
+        return TRANSLATED;
+    op->scale_b = tcmm_transpose(op->scale_b);
+    int8_t fast = 0;
+    get(product, CUBLASLT_MATMUL_DESC_FAST_ACCUM, &fast, sizeof fast);
+    op->flags = fast ? TCMM_FAST_ACCUMULATE : 0;
+    return get_pointer(product, CUBLASLT_MATMUL_DESC_D_OUT_SCALE_POINTER) ? FORWARD_SCALES
+                                                                          : TRANSLATED;
+}
+
+static dropin_reason translate(const lt_product *product, dropin_call *call) {
+    if (!product->description || !product->a.layout || !product->b.layout || !product->d.layout)
+        return FORWARD_INVALID;
+    const cublasComputeType_t compute =
+        (cublasComputeType_t)get_number(product, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, -1);
+    call->options.sm_limit = get_number(product, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, 0);
+    bool row_major;
+    dropin_reason reason = set_matrices(product, call, &row_major);
+    const dropin_reason arithmetic = dropin_set_arithmetic(call, compute);
+    if (reason == TRANSLATED)
+        reason = arithmetic;
+    if (reason == TRANSLATED)
+        reason = set_scalars(product, compute, &call->op);
+    if (reason == TRANSLATED)
+        reason = set_epilogue(product, &call->op, row_major);
+    return reason == TRANSLATED ? set_scales(product, &call->op) : reason;
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t computeDesc,
+                              const void *alpha, const void *A, cublasLtMatrixLayout_t Adesc,
+                              const void *B, cublasLtMatrixLayout_t Bdesc, const void *beta,
+                              const void *C, cublasLtMatrixLayout_t Cdesc, void *D,
+                              cublasLtMatrixLayout_t Ddesc, const cublasLtMatmulAlgo_t *algo,
+                              void *workspace, size_t workspaceSizeInBytes, cudaStream_t stream) {
+    dropin_caller *caller = CALLER;
+    if (!dropin_ignores(caller)) {
+        const lt_product product = {
+            caller,    computeDesc, alpha, beta, {A, Adesc}, {B, Bdesc}, {C, Cdesc ? Cdesc : Ddesc},
+            {D, Ddesc}};
+        dropin_call call = dropin_call_start(ID_cublasLtMatmul);
+        call.options.stream = stream;
+        call.workspace = (dropin_workspace){workspace, workspaceSizeInBytes};
+        const bool valid = lightHandle && (workspace || workspaceSizeInBytes == 0);
+        cublasStatus_t status;
+        if (dropin_serve(&call, valid ? translate(&product, &call) : FORWARD_INVALID, &status))
+            return status;
+    }
+    return REAL(caller, cublasLtMatmul)(lightHandle, computeDesc, alpha, A, Adesc, B, Bdesc, beta,
+                                        C, Cdesc, D, Ddesc, algo, workspace, workspaceSizeInBytes,
+                                        stream);
+}
