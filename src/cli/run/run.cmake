@@ -1,0 +1,1 @@
+add_dependencies(tcmm_command tcmm_cublas)

@@ -1,0 +1,29 @@
+# Mocks answer to the names of the libraries that they replace, from a folder of their own.
+function(add_mock name source output suffix)
+    add_library(${name} SHARED ${source})
+    set_target_properties(${name} PROPERTIES
+        OUTPUT_NAME ${output} SUFFIX ${suffix} C_VISIBILITY_PRESET default
+        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/mocks
+        INSTALL_RPATH "$ORIGIN;$ORIGIN/../../lib")
+    target_link_libraries(${name} PUBLIC tcmm_cuda_headers)
+    target_link_options(${name} PUBLIC LINKER:--disable-new-dtags)
+endfunction()
+
+add_mock(dropin_mock_gpu mock_gpu.c cuda .so.1)
+target_link_libraries(dropin_mock_gpu PRIVATE tcmm dl)
+target_link_options(dropin_mock_gpu INTERFACE "LINKER:-rpath,$ORIGIN/mocks")
+foreach(version 12 13)
+    add_mock(dropin_mock_cublas${version} mock_cublas.c cublas .so.${version})
+    target_compile_definitions(dropin_mock_cublas${version} PRIVATE MOCK_VERSION=${version})
+    add_mock(dropin_client${version} client.c client${version} .so)
+    target_link_libraries(dropin_client${version} PRIVATE dropin_mock_cublas${version})
+endforeach()
+
+add_library(dropin_calls OBJECT counts.c library.c random_calls.c send.c)
+target_link_libraries(dropin_calls PUBLIC tcmm_cuda_headers dl)
+add_dependencies(dropin_calls tcmm_cublas)
+
+tcmm_add_test(test_dropin THREADS SOURCES test_dropin.c
+              LIBRARIES dropin_calls tcmm_test_support dropin_mock_gpu tcmm)
+add_dependencies(test_dropin dropin_mock_cublas13)
+tcmm_add_test(gpu_dropin SOURCES gpu_dropin.c LIBRARIES dropin_calls tcmm_test_support tcmm)

@@ -1,0 +1,272 @@
+/* Sends the same seeded calls to cuBLAS and to the drop-in, under TCMM_CUBLAS=all. The oracle
+ * judges our results, and cuBLAS's must be close to them, which shows that both mean the same by a
+ * call. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <cuda.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cublas/calls.h"
+#include "cublas/counts.h"
+
+enum { THREADS = 8, CALLS = 3000, CAPTURES = 120, MAX_SIZE = 160, PATIENCE = 40 };
+
+#define DRIVER_FUNCTIONS(X)        \
+    X(cuDevicePrimaryCtxRetain)    \
+    X(cuCtxSetCurrent)             \
+    X(cuStreamCreate)              \
+    X(cuStreamBeginCapture_v2)     \
+    X(cuStreamEndCapture)          \
+    X(cuGraphInstantiateWithFlags) \
+    X(cuGraphLaunch)               \
+    X(cuGraphExecDestroy)          \
+    X(cuGraphDestroy)
+
+static struct {
+#define MEMBER(name) __typeof__(name) *(name);
+    DRIVER_FUNCTIONS(MEMBER)
+#undef MEMBER
+} driver;
+
+static tcmm_device *gpu;
+static CUcontext context;
+static blas_library real, ours;
+static atomic_int next_seed, valid_calls, compared_calls, failures;
+
+/* ---- Comparing ---- */
+
+/* As a share of the largest result. cuBLAS may add partial sums in the output's type. */
+static double tolerance_of(const blas_call *call) {
+    const test_case *meaning = &call->meaning;
+    if (meaning->d.dtype == TCMM_S32)
+        return 0;
+    if (test_is_fp8(meaning->d.dtype))
+        return 0x1p-3;
+    const bool narrow = meaning->d.dtype != TCMM_F32 || meaning->a.dtype == TCMM_TF32 ||
+                        test_is_fp8(meaning->a.dtype) || meaning->activation == TCMM_GELU_TANH;
+    return narrow ? 0x1p-6 : 0x1p-16;
+}
+
+static bool is_close(const blas_call *call, const case_run *run, const tcmm_matrix *theirs) {
+    const test_case *meaning = &call->meaning;
+    double largest = 1 + fabs(meaning->alpha) * sqrt((double)meaning->k);
+    double worst = 0;
+    for (int64_t item = 0; item < meaning->batch; item++)
+        for (int64_t row = 0; row < meaning->m; row++)
+            for (int64_t col = 0; col < meaning->n; col++) {
+                const double value = test_get(&run->result, item, row, col);
+                const double error = fabs(value - test_get(theirs, item, row, col));
+                largest = fmax(largest, fabs(value));
+                worst = isnan(error) ? INFINITY : fmax(worst, error);
+            }
+    return worst <= tolerance_of(call) * largest ||
+           case_fail(run, "cuBLAS differs by %g, in results up to %g", worst, largest);
+}
+
+static bool finish(const call_sender *sender, case_run *run) {
+    return (tcmm_synchronize(gpu, sender->stream) == TCMM_OK ||
+            case_fail(run, "%s failed: %s", sender->library == &ours ? "tcmm" : "cuBLAS",
+                      tcmm_error())) &&
+           case_download(run);
+}
+
+/* Runs the call on cuBLAS, after ours has run. cuBLAS may refuse it, since we accept more. */
+static bool agrees(const call_sender *to_real, const blas_call *call, const case_run *run) {
+    /* With alpha = 0, A and B hold NaN, and cuBLAS does not always promise to skip them. */
+    if (call->meaning.alpha == 0 &&
+        (call->function == ID_cublasLtMatmul || call->meaning.device_alpha))
+        return true;
+    const case_buffer *d = &run->buffers[CASE_D];
+    case_run theirs = *run;
+    theirs.downloaded = malloc(d->bytes);
+    theirs.result.data = theirs.downloaded + ((unsigned char *)run->result.data - run->downloaded);
+    bool passed = tcmm_copy(gpu, d->device, d->host, d->bytes) == TCMM_OK;
+    if (passed && call_send(to_real, call, &theirs) == CUBLAS_STATUS_SUCCESS) {
+        strncat(theirs.plan, ", by cuBLAS", sizeof theirs.plan - strlen(theirs.plan) - 1);
+        passed = finish(to_real, &theirs) && is_close(call, run, &theirs.result);
+        compared_calls++;
+    }
+    free(theirs.downloaded);
+    return passed;
+}
+
+static bool is_right(const call_sender *sender, case_run *run, cublasStatus_t status) {
+    if (status != CUBLAS_STATUS_SUCCESS)
+        return case_fail(run, "our status is %d", status);
+    return finish(sender, run) && case_verify(run);
+}
+
+/* cuBLAS prints a line for each bad argument, which would bury the test's own. */
+static cublasStatus_t send_quietly(const call_sender *sender, const blas_call *call,
+                                   case_run *run) {
+    fflush(NULL);
+    const int kept[] = {dup(STDOUT_FILENO), dup(STDERR_FILENO)};
+    const int nowhere = open("/dev/null", O_WRONLY);
+    dup2(nowhere, STDOUT_FILENO);
+    dup2(nowhere, STDERR_FILENO);
+    const cublasStatus_t status = call_send(sender, call, run);
+    fflush(NULL);
+    dup2(kept[0], STDOUT_FILENO);
+    dup2(kept[1], STDERR_FILENO);
+    close(kept[0]);
+    close(kept[1]);
+    close(nowhere);
+    return status;
+}
+
+static bool has_equal_statuses(call_sender sender, const blas_call *call, case_run *run) {
+    const cublasStatus_t our_status = send_quietly(&sender, call, run);
+    sender.library = &real;
+    const cublasStatus_t status = send_quietly(&sender, call, run);
+    return status == our_status ||
+           case_fail(run, "our status is %d, and cuBLAS's %d", our_status, status);
+}
+
+/* ---- Running ---- */
+
+/* They last until the program ends. */
+static bool open_sender(call_sender *sender) {
+    *sender = (call_sender){.library = &ours};
+    return driver.cuCtxSetCurrent(context) == CUDA_SUCCESS &&
+           driver.cuStreamCreate((CUstream *)&sender->stream, CU_STREAM_NON_BLOCKING) ==
+               CUDA_SUCCESS &&
+           tcmm_alloc(gpu, CALL_WORKSPACE_BYTES, &sender->workspace) == TCMM_OK &&
+           ours.cublasCreate_v2(&sender->handle) == CUBLAS_STATUS_SUCCESS;
+}
+
+static void *compare_seeded_calls(void *unused) {
+    call_sender to_ours;
+    if (!open_sender(&to_ours))
+        failures += PATIENCE;
+    call_sender to_real = to_ours;
+    to_real.library = &real;
+    for (int seed = next_seed++; seed < CALLS && failures < PATIENCE; seed = next_seed++) {
+        const blas_call call = call_random((uint64_t)seed, MAX_SIZE);
+        if (call.flaw)
+            continue;
+        valid_calls++;
+        case_run run;
+        failures += !(case_open(&run, gpu, &call.meaning) &&
+                      is_right(&to_ours, &run, call_send(&to_ours, &call, &run)) &&
+                      agrees(&to_real, &call, &run));
+        case_close(&run);
+    }
+    return unused;
+}
+
+static void start(void) {
+    if (!gpu)
+        skip();
+    valid_calls = failures = 0;
+}
+
+static void valid_calls_from_many_threads_agree_with_cublas(void **state) {
+    (void)state;
+    start();
+    const uint64_t before = counts_of(SERVE_ALL);
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, compare_seeded_calls, NULL), 0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    counts_print();
+    print_error("%d valid calls, %d of them compared with cuBLAS's results\n", valid_calls,
+                compared_calls);
+    assert_int_equal(failures, 0);
+    assert_int_equal(counts_of(SERVE_ALL) - before, valid_calls);
+    assert_true(compared_calls > CALLS / 2);
+}
+
+/* The graph runs twice, and the operands are put back before each run. */
+static bool replays(const call_sender *sender, const blas_call *call, case_run *run) {
+    CUgraph graph = NULL;
+    CUgraphExec executable = NULL;
+    CUresult result = driver.cuStreamBeginCapture_v2(sender->stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    const cublasStatus_t status = call_send(sender, call, run);
+    if (result == CUDA_SUCCESS)
+        result = driver.cuStreamEndCapture(sender->stream, &graph);
+    if (result == CUDA_SUCCESS)
+        result = driver.cuGraphInstantiateWithFlags(&executable, graph, 0);
+    for (int i = 0; i < 2 && result == CUDA_SUCCESS; i++)
+        result = finish(sender, run) && case_upload(run)
+                     ? driver.cuGraphLaunch(executable, sender->stream)
+                     : CUDA_ERROR_UNKNOWN;
+    const bool passed = result == CUDA_SUCCESS ? is_right(sender, run, status)
+                                               : case_fail(run, "the graph gave error %d", result);
+    if (executable)
+        driver.cuGraphExecDestroy(executable);
+    if (graph)
+        driver.cuGraphDestroy(graph);
+    return passed;
+}
+
+static void captured_calls_replay(void **state) {
+    (void)state;
+    start();
+    const uint64_t before = counts_of(SERVE_ALL);
+    call_sender sender;
+    assert_true(open_sender(&sender));
+    for (int i = 0; i < CAPTURES && failures < PATIENCE; i++) {
+        blas_call call = call_random(CALLS + (uint64_t)i, 2 * MAX_SIZE);
+        call.flaw = FLAW_NONE;
+        case_run run;
+        failures += !(case_open(&run, gpu, &call.meaning) && replays(&sender, &call, &run));
+        case_close(&run);
+    }
+    assert_int_equal(failures, 0);
+    assert_int_equal(counts_of(SERVE_ALL) - before, CAPTURES);
+}
+
+static void flawed_calls_get_the_status_of_cublas(void **state) {
+    (void)state;
+    start();
+    const uint64_t before = counts_of(SERVE_ALL);
+    call_sender sender;
+    assert_true(open_sender(&sender));
+    for (uint64_t seed = 0; seed < CALLS && failures < PATIENCE; seed++) {
+        const blas_call call = call_random(seed, MAX_SIZE);
+        if (!call.flaw)
+            continue;
+        case_run run;
+        failures +=
+            !(case_open(&run, gpu, &call.meaning) && has_equal_statuses(sender, &call, &run));
+        case_close(&run);
+    }
+    assert_int_equal(failures, 0);
+    assert_int_equal(counts_of(SERVE_ALL), before);
+}
+
+static int set_up(void **state) {
+    if (tcmm_device_open("cuda:0", &gpu) != TCMM_OK)
+        return 0;
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+#define BIND(name) driver.name = dlsym(library, #name);
+    DRIVER_FUNCTIONS(BIND)
+#undef BIND
+    void *cublas = dlopen("libcublas.so.13", RTLD_NOW);
+    if (!cublas)
+        cublas = dlopen("/usr/local/cuda/lib64/libcublas.so.13", RTLD_NOW);
+    /* While one small buffer lives, the driver keeps the block that the cases' buffers share. */
+    return !(counts_start() && library_bind(cublas, &real, &ours) &&
+             driver.cuDevicePrimaryCtxRetain(&context, 0) == CUDA_SUCCESS &&
+             tcmm_alloc(gpu, 1, state) == TCMM_OK);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(captured_calls_replay),
+        cmocka_unit_test(valid_calls_from_many_threads_agree_with_cublas),
+        cmocka_unit_test(flawed_calls_get_the_status_of_cublas)};
+    return cmocka_run_group_tests(tests, set_up, NULL);
+}

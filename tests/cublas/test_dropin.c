@@ -1,0 +1,223 @@
+/* The drop-in under TCMM_CUBLAS=all, between a mock cuBLAS and a mock GPU. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <pthread.h>
+#include <stdalign.h>
+
+#include "cublas/calls.h"
+#include "cublas/counts.h"
+#include "cublas/mock.h"
+
+enum { FORWARDED = MOCK_STATUS + 13, THREADS = 4, CALLS_EACH = 500, MAX_SIZE = 32 };
+
+static blas_library real, ours;
+static tcmm_device *cpu;
+static call_sender sender;
+static alignas(256) char workspace[CALL_WORKSPACE_BYTES];
+
+static call_sender new_sender(void) {
+    call_sender made = {.library = &ours, .stream = &cpu, .workspace = workspace};
+    ours.cublasCreate_v2(&made.handle);
+    return made;
+}
+
+/* The call's status; -1 if it was served wrongly. */
+static int outcome(const call_sender *through, const blas_call *call) {
+    case_run run;
+    int status = case_open(&run, cpu, &call->meaning) ? (int)call_send(through, call, &run) : -1;
+    if (status == CUBLAS_STATUS_SUCCESS && !(case_download(&run) && case_verify(&run)))
+        status = -1;
+    case_close(&run);
+    return status;
+}
+
+static bool keeps_its_settings(const blas_call *call) {
+    const mock_state *seen = mock_gpu();
+    const bool pedantic = call->math == CUBLAS_PEDANTIC_MATH ||
+                          call->compute == CUBLAS_COMPUTE_32F_PEDANTIC ||
+                          call->compute == CUBLAS_COMPUTE_32I_PEDANTIC;
+    return seen->options.stream == &cpu && seen->options.sm_limit == call->sms &&
+           seen->options.engine == (pedantic ? TCMM_ENGINE_FMA : TCMM_ENGINE_AUTO) &&
+           seen->op.flags == call->meaning.flags &&
+           (seen->op.a.dtype == TCMM_TF32) == (call->meaning.a.dtype == TCMM_TF32);
+}
+
+typedef struct {
+    pthread_t thread;
+    uint64_t first_seed, served, failures;
+} worker;
+
+static void *send_seeded_calls(void *context) {
+    worker *self = context;
+    const call_sender own = new_sender();
+    for (uint64_t seed = self->first_seed; seed < self->first_seed + CALLS_EACH; seed++) {
+        const blas_call call = call_random(seed, MAX_SIZE);
+        const int status = outcome(&own, &call);
+        self->served += !call.flaw;
+        if (call.flaw ? status == FORWARDED : status == 0 && keeps_its_settings(&call))
+            continue;
+        self->failures++;
+        print_error("%s with flaw %d gave %d: %s\n", dropin_function_name(call.function), call.flaw,
+                    status, case_describe(&call.meaning).text);
+    }
+    ours.cublasDestroy_v2(own.handle);
+    return NULL;
+}
+
+static void valid_calls_are_right_and_the_rest_are_forwarded(void **state) {
+    (void)state;
+    const uint64_t before = counts_of(SERVE_ALL);
+    worker workers[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        workers[i] = (worker){.first_seed = (uint64_t)i * CALLS_EACH};
+        assert_int_equal(pthread_create(&workers[i].thread, NULL, send_seeded_calls, &workers[i]),
+                         0);
+    }
+    uint64_t served = 0;
+    uint64_t failures = 0;
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(workers[i].thread, NULL);
+        served += workers[i].served;
+        failures += workers[i].failures;
+    }
+    assert_int_equal(failures, 0);
+    assert_int_equal(counts_of(SERVE_ALL) - before, served);
+}
+
+static void assert_forwarded(const blas_call *call, dropin_reason reason) {
+    const uint64_t before = counts_of(reason);
+    assert_int_equal(outcome(&sender, call), FORWARDED);
+    assert_int_equal(counts_of(reason), before + 1);
+}
+
+static void attributes_that_are_not_implemented_are_forwarded(void **state) {
+    (void)state;
+    static const struct {
+        cublasLtMatmulDescAttributes_t attribute;
+        int bytes, value;
+        dropin_reason reason;
+    } cases[] = {
+        {CUBLASLT_MATMUL_DESC_D_SCALE_POINTER, 8, 256, FORWARD_SCALES},
+        {CUBLASLT_MATMUL_DESC_C_SCALE_POINTER, 8, 256, FORWARD_SCALES},
+        {CUBLASLT_MATMUL_DESC_AMAX_D_POINTER, 8, 256, FORWARD_SCALES},
+        {CUBLASLT_MATMUL_DESC_D_OUT_SCALE_POINTER, 8, 256, FORWARD_SCALES},
+        {CUBLASLT_MATMUL_DESC_B_SCALE_MODE, 4, CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F,
+         FORWARD_SCALES},
+        {CUBLASLT_MATMUL_DESC_EPILOGUE, 4, CUBLASLT_EPILOGUE_GELU_AUX_BIAS, FORWARD_EPILOGUE},
+        {CUBLASLT_MATMUL_DESC_EPILOGUE, 4, CUBLASLT_EPILOGUE_BIAS, FORWARD_INVALID},
+        {CUBLASLT_MATMUL_DESC_POINTER_MODE, 4, CUBLASLT_POINTER_MODE_DEVICE_VECTOR,
+         FORWARD_SCALARS},
+        {CUBLASLT_MATMUL_DESC_SCALE_TYPE, 4, CUDA_R_16F, FORWARD_SCALARS},
+        {CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, 4, CUBLAS_COMPUTE_64F, FORWARD_TYPES},
+        {CUBLASLT_MATMUL_DESC_TRANSA, 4, 7, FORWARD_INVALID},
+        {CUBLASLT_MATMUL_DESC_TRANSC, 4, CUBLAS_OP_T, FORWARD_LAYOUT},
+        {CUBLASLT_MATMUL_DESC_FILL_MODE, 4, CUBLAS_FILL_MODE_LOWER, FORWARD_LAYOUT}};
+    blas_call call = call_plain(ID_cublasLtMatmul, 16, 16, 16);
+    call.meaning.a.dtype = call.meaning.b.dtype = TCMM_E4M3;
+    assert_int_equal(outcome(&sender, &call), 0);
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        sender.attribute = cases[i].attribute;
+        sender.attribute_bytes = (size_t)cases[i].bytes;
+        sender.attribute_value = cases[i].value;
+        assert_forwarded(&call, cases[i].reason);
+    }
+}
+
+static void half_scalars_on_the_device_and_pedantic_half_sums_are_forwarded(void **state) {
+    (void)state;
+    blas_call call = call_plain(ID_cublasHgemm, 8, 8, 8);
+    call.math = CUBLAS_PEDANTIC_MATH;
+    assert_forwarded(&call, FORWARD_TYPES);
+    call.math = CUBLAS_DEFAULT_MATH;
+    call.meaning.device_alpha = call.meaning.device_beta = true;
+    assert_forwarded(&call, FORWARD_SCALARS);
+}
+
+/* The workspace that tcmm_gemm is given; NULL is the pool. */
+static const void *workspace_for(const blas_call *call) {
+    assert_int_equal(outcome(&sender, call), 0);
+    return mock_gpu()->options.workspace;
+}
+
+static void a_workspace_lasts_until_the_stream_is_set(void **state) {
+    (void)state;
+    const blas_call call = call_plain(ID_cublasGemmEx, 8, 8, 8);
+    mock_gpu()->best_workspace_bytes = 1024;
+    sender.keeps_handle = true;
+    assert_null(workspace_for(&call));
+    assert_int_equal(ours.cublasSetWorkspace_v2(sender.handle, workspace, 4096), 0);
+    assert_int_equal(ours.cublasSetWorkspace_v2(sender.handle, workspace + 1, 2048),
+                     CUBLAS_STATUS_INVALID_VALUE);
+    assert_ptr_equal(workspace_for(&call), workspace);
+    assert_int_equal(mock_gpu()->options.workspace_bytes, 4096);
+    ours.cublasSetStream_v2(sender.handle, NULL);
+    assert_null(workspace_for(&call));
+}
+
+static void a_small_workspace_yields_to_the_pool_except_in_a_capture(void **state) {
+    (void)state;
+    blas_call call = call_plain(ID_cublasLtMatmul, 8, 8, 8);
+    call.workspace_bytes = 1024;
+    *mock_gpu() = (mock_state){.best_workspace_bytes = 2048, .slowdown_without_best = 1.05};
+    assert_null(workspace_for(&call));
+    mock_gpu()->capturing = true;
+    assert_ptr_equal(workspace_for(&call), workspace);
+    mock_gpu()->slowdown_without_best = 2;
+    assert_null(workspace_for(&call));
+}
+
+static void the_gpu_is_that_of_the_current_context(void **state) {
+    (void)state;
+    const blas_call call = call_plain(ID_cublasSgemm_v2, 8, 8, 8);
+    mock_gpu()->ordinal = 3;
+    assert_int_equal(outcome(&sender, &call), 0);
+    assert_string_equal(mock_gpu()->opened, "cuda:3");
+    mock_gpu()->ordinal = -1;
+    assert_forwarded(&call, FORWARD_NO_DEVICE);
+}
+
+static void a_failure_is_forwarded_unless_c_may_have_changed(void **state) {
+    (void)state;
+    blas_call call = call_plain(ID_cublasGemmEx, 8, 8, 8);
+    mock_gpu()->failure = TCMM_DRIVER_ERROR;
+    assert_forwarded(&call, FORWARD_REFUSED);
+    call.meaning.beta = 1;
+    assert_int_equal(outcome(&sender, &call), CUBLAS_STATUS_EXECUTION_FAILED);
+    mock_gpu()->failure = TCMM_UNSUPPORTED;
+    assert_forwarded(&call, FORWARD_REFUSED);
+}
+
+static int set_up(void **state) {
+    (void)state;
+    *mock_gpu() = (mock_state){0};
+    sender = new_sender();
+    return 0;
+}
+
+static int tear_down(void **state) {
+    (void)state;
+    return ours.cublasDestroy_v2(sender.handle);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void) {
+    if (!counts_start() || tcmm_device_open("cpu", &cpu) != TCMM_OK ||
+        !library_bind(library_open_beside("mocks/libcublas.so.13"), &real, &ours))
+        return 1;
+    const struct CMUnitTest tests[] = {
+        TEST(valid_calls_are_right_and_the_rest_are_forwarded),
+        TEST(attributes_that_are_not_implemented_are_forwarded),
+        TEST(half_scalars_on_the_device_and_pedantic_half_sums_are_forwarded),
+        TEST(a_workspace_lasts_until_the_stream_is_set),
+        TEST(a_small_workspace_yields_to_the_pool_except_in_a_capture),
+        TEST(the_gpu_is_that_of_the_current_context),
+        TEST(a_failure_is_forwarded_unless_c_may_have_changed)};
+    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    tcmm_device_close(cpu);
+    return failures;
+}
