@@ -11,7 +11,6 @@ endfunction()
 
 add_mock(dropin_mock_gpu mock_gpu.c cuda .so.1)
 target_link_libraries(dropin_mock_gpu PRIVATE tcmm dl)
-target_link_options(dropin_mock_gpu INTERFACE "LINKER:-rpath,$ORIGIN/mocks")
 foreach(version 12 13)
     add_mock(dropin_mock_cublas${version} mock_cublas.c cublas .so.${version})
     target_compile_definitions(dropin_mock_cublas${version} PRIVATE MOCK_VERSION=${version})
@@ -26,4 +25,5 @@ add_dependencies(dropin_calls tcmm_cublas)
 tcmm_add_test(test_dropin THREADS SOURCES test_dropin.c
               LIBRARIES dropin_calls tcmm_test_support dropin_mock_gpu tcmm)
 add_dependencies(test_dropin dropin_mock_cublas13)
+set_property(TARGET test_dropin APPEND PROPERTY INSTALL_RPATH $ORIGIN/mocks)
 tcmm_add_test(gpu_dropin SOURCES gpu_dropin.c LIBRARIES dropin_calls tcmm_test_support tcmm)

@@ -51,15 +51,25 @@ tcmm_status tcmm_query(tcmm_device *device, const tcmm_op *op, const tcmm_option
     return TCMM_OK;
 }
 
+static tcmm_status plan_for_h100(const tcmm_op *op, const tcmm_options *options) {
+    tcmm_device *model;
+    tcmm_plan_info plan = {.size = sizeof plan};
+    tcmm_status status = NEXT(tcmm_device_open)("model:h100", &model);
+    if (status == TCMM_OK)
+        status = NEXT(tcmm_query)(model, op, options, &plan);
+    tcmm_device_close(model);
+    return status;
+}
+
 tcmm_status tcmm_gemm(tcmm_device *device, const tcmm_op *op, const tcmm_options *options) {
     mock_state *state = mock_gpu();
     state->op = *op;
     state->options = *options;
     if (state->failure != TCMM_OK)
         return state->failure;
-    tcmm_plan_info plan = {.size = sizeof plan};
-    if (getenv("MOCK_GPU_IDLE"))
-        return tcmm_query(device, op, options, &plan);
+    const tcmm_status status = plan_for_h100(op, options);
+    if (status != TCMM_OK || getenv("MOCK_GPU_IDLE"))
+        return status;
     const tcmm_options one_thread = {.size = sizeof one_thread, .sm_limit = 1};
     return NEXT(tcmm_gemm)(device, op, &one_thread);
 }

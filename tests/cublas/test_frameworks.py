@@ -1,0 +1,63 @@
+"""PyTorch and CuPy under tcmm run. One process runs every check, since starting it is slow."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = [pytest.mark.gpu, pytest.mark.unsanitized]
+
+SERVED = ["mm bf16", "mm f16", "mm f32", "mm tf32", "addmm", "linear bf16", "linear f32"]
+SERVED += ["linear gelu", "linear in graph", "bmm f16", "bmm f32", "_int_mm", "_scaled_mm"]
+SERVED += ["cupy matmul", "cupy stacked matmul"]
+
+
+@pytest.fixture(scope="module")
+def outcomes(tcmm, tmp_path_factory):
+    """Each check's outcome, with its rows of the summary."""
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("no PyTorch")
+    report = tmp_path_factory.mktemp("frameworks") / "calls.json"
+    program = Path(__file__).with_name("framework_program.py")
+    result = subprocess.run(
+        [tcmm, "run", "--json", report, "--", sys.executable, program],
+        env=os.environ | {"TCMM_CUBLAS": "all"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    shapes = json.loads(report.read_text())["shapes"]
+    return {
+        name: outcome | {"rows": [row for row in shapes if row["k"] == outcome.get("k")]}
+        for name, outcome in json.loads(result.stdout.splitlines()[-1]).items()
+    }
+
+
+def assert_right(outcome):
+    if "skipped" in outcome:
+        pytest.skip(outcome["skipped"])
+    assert "failed" not in outcome, outcome["failed"]
+    assert outcome["error"] <= outcome["tolerance"], outcome
+
+
+@pytest.mark.parametrize("name", SERVED)
+def test_served_and_right(outcomes, name):
+    assert_right(outcomes[name])
+    rows = outcomes[name]["rows"]
+    assert {row["outcome"] for row in rows} == {"served"}, rows
+    assert (rows[0]["in"] == "tf32") == (name == "mm tf32"), rows
+
+
+def test_scales_by_row_are_right(outcomes):
+    """PyTorch may use a kernel of its own for these."""
+    assert_right(outcomes["_scaled_mm by row"])
+    assert all(row["outcome"] == "served" for row in outcomes["_scaled_mm by row"]["rows"])
+
+
+@pytest.mark.parametrize("name", ["convolution", "solve"])
+def test_harmless_preload(outcomes, name):
+    assert_right(outcomes[name])
