@@ -35,6 +35,12 @@ static bool demangle_into(const char *name, output *out) {
     return gcc_demangle(name, append, out) == 0 && out->length > 0;
 }
 
+/* Such as "OT0_". It takes no walk, and if its pack is empty it prints only when expanded. */
+static bool is_template_parameter(const char *type) {
+    type += strspn(type, "OPRK");
+    return *type == 'T' && type[1 + strspn(type + 1, "0123456789")] == '_';
+}
+
 /* The demangler walks a pack expansion before it prints any of it, where no cap could stop it. So
  * first try the name with each such operator swapped for one that only prints its operand. */
 static bool packs_are_small(const char *name, size_t length, output *out) {
@@ -42,8 +48,9 @@ static bool packs_are_small(const char *name, size_t length, output *out) {
     char plain[MAX_MANGLED_BYTES + 1];
     memcpy(plain, name, length + 1);
     for (size_t i = 0; i < sizeof swaps / sizeof *swaps; i++)
-        for (char *at = plain; (at = strstr(at, swaps[i][0]));)
-            memcpy(at, swaps[i][1], 2);
+        for (char *at = plain; (at = strstr(at, swaps[i][0])); at += 2)
+            if (!is_template_parameter(at + 2))
+                memcpy(at, swaps[i][1], 2);
     return strcmp(plain, name) == 0 || demangle_into(plain, out);
 }
 

@@ -12,34 +12,34 @@ typedef enum { WARP, WARPGROUP, TCGEN05, SCALAR, MOVE } family_kind;
 typedef struct {
     const char *name; /* the mnemonic's start, in lower case */
     family_kind kind;
-    const char *type, *sum_type; /* unless the name says otherwise */
     int macs_per_thread;         /* of a scalar instruction */
+    const char *type, *sum_type; /* unless the name says otherwise */
     const char *about;           /* where the kind does not say it all */
 } family;
 
 /* A longer name comes before its own prefix. */
 static const family sass_families[] = {
-    {"hmma", WARP, "f16", NULL, 0, NULL},
-    {"imma", WARP, NULL, "s32", 0, NULL},
-    {"qmma", WARP, NULL, NULL, 0, NULL},
-    {"omma", WARP, "e2m1", "f32", 0, NULL},
-    {"bmma", WARP, "b1", "s32", 0, NULL},
-    {"dmma", WARP, "f64", "f64", 0, NULL},
-    {"hgmma", WARPGROUP, "f16", NULL, 0, NULL},
-    {"igmma", WARPGROUP, NULL, "s32", 0, NULL},
-    {"qgmma", WARPGROUP, NULL, NULL, 0, NULL},
-    {"bgmma", WARPGROUP, "b1", "s32", 0, NULL},
-    {"utchmma", TCGEN05, NULL, NULL, 0, NULL},
-    {"utcimma", TCGEN05, NULL, "s32", 0, NULL},
-    {"utcqmma", TCGEN05, NULL, NULL, 0, NULL},
-    {"utcomma", TCGEN05, "e2m1", "f32", 0, NULL},
-    {"ffma", SCALAR, "f32", "f32", 1, NULL},
-    {"ffma2", SCALAR, "f32", "f32", 2, NULL},
-    {"dfma", SCALAR, "f64", "f64", 1, NULL},
-    {"hfma2.mma", SCALAR, "f16", "f16", 2,
+    {"hmma", WARP, 0, "f16", NULL, NULL},
+    {"imma", WARP, 0, NULL, "s32", NULL},
+    {"qmma", WARP, 0, NULL, NULL, NULL},
+    {"omma", WARP, 0, "e2m1", "f32", NULL},
+    {"bmma", WARP, 0, "b1", "s32", NULL},
+    {"dmma", WARP, 0, "f64", "f64", NULL},
+    {"hgmma", WARPGROUP, 0, "f16", NULL, NULL},
+    {"igmma", WARPGROUP, 0, NULL, "s32", NULL},
+    {"qgmma", WARPGROUP, 0, NULL, NULL, NULL},
+    {"bgmma", WARPGROUP, 0, "b1", "s32", NULL},
+    {"utchmma", TCGEN05, 0, NULL, NULL, NULL},
+    {"utcimma", TCGEN05, 0, NULL, "s32", NULL},
+    {"utcqmma", TCGEN05, 0, NULL, NULL, NULL},
+    {"utcomma", TCGEN05, 0, "e2m1", "f32", NULL},
+    {"ffma", SCALAR, 1, "f32", "f32", NULL},
+    {"ffma2", SCALAR, 2, "f32", "f32", NULL},
+    {"dfma", SCALAR, 1, "f64", "f64", NULL},
+    {"hfma2.mma", SCALAR, 2, "f16", "f16",
      "no matrix work, despite its name: two plain multiply-adds for each thread, though the "
      "tensor-pipe counter counts it"},
-    {"hfma2", SCALAR, "f16", "f16", 2, NULL},
+    {"hfma2", SCALAR, 2, "f16", "f16", NULL},
     {"utmaldg", MOVE, .about = "TMA copies a tile from global to shared memory"},
     {"utmastg", MOVE, .about = "TMA copies a tile from shared to global memory"},
     {"utmaredg", MOVE, .about = "TMA reduces a tile from shared into global memory"},
@@ -57,13 +57,13 @@ static const family sass_families[] = {
 };
 
 static const family ptx_families[] = {
-    {"mma", WARP, NULL, NULL, 0, NULL},
+    {"mma", WARP, 0, NULL, NULL, NULL},
     {"wmma.load", MOVE, .about = "one warp loads a matrix fragment into registers"},
     {"wmma.store", MOVE, .about = "one warp stores a matrix fragment from registers"},
-    {"wmma", WARP, NULL, NULL, 0,
+    {"wmma", WARP, 0, NULL, NULL,
      "one warp multiplies matrices on Tensor Cores, in several machine instructions"},
-    {"wgmma", WARPGROUP, NULL, NULL, 0, NULL},
-    {"tcgen05.mma", TCGEN05, NULL, NULL, 0, NULL},
+    {"wgmma", WARPGROUP, 0, NULL, NULL, NULL},
+    {"tcgen05.mma", TCGEN05, 0, NULL, NULL, NULL},
 };
 
 /* PTX that moves data, and the SASS that it becomes. */
@@ -261,7 +261,7 @@ static const family *identify(const char *name) {
 
 const char *inspect_parse_instruction(const char *text, inspect_instruction *instruction) {
     *instruction = (inspect_instruction){0};
-    char name[NAME_BYTES];
+    char name[NAME_BYTES] = "";
     if (!normalise(text, name))
         return "its name is past the limit of 254 characters";
     const family *found = identify(name);
@@ -282,12 +282,12 @@ const char *inspect_parse_instruction(const char *text, inspect_instruction *ins
 static void apply_descriptor(char kind, uint32_t descriptor, inspect_instruction *to) {
     static const struct {
         char kind;
-        const char *types[8];
         int k;
-    } kinds[] = {{'H', {"f16", "bf16", "tf32"}, 16},
-                 {'I', {"u8", "s8"}, 32},
-                 {'Q', {"e4m3", "e5m2", NULL, "e2m3", "e3m2", "e2m1"}, 32},
-                 {'O', {NULL, "e2m1"}, 64}};
+        const char *types[8];
+    } kinds[] = {{'H', 16, {"f16", "bf16", "tf32"}},
+                 {'I', 32, {"u8", "s8"}},
+                 {'Q', 32, {"e4m3", "e5m2", NULL, "e2m3", "e3m2", "e2m1"}},
+                 {'O', 64, {NULL, "e2m1"}}};
     enum { TF32 = 2 };
     unsigned a = descriptor >> 7 & 7, b = descriptor >> 10 & 7;
     int m = 16 * (int)(descriptor >> 24 & 31), n = 8 * (int)(descriptor >> 17 & 63);

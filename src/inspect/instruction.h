@@ -18,8 +18,8 @@ typedef struct {
 } inspect_instruction;
 
 /* Takes any case, a name cut short ("wgmma m64n256k16"), or a whole line of a listing. Returns
- * NULL, or why `name` is not an instruction that we know. */
-const char *inspect_parse_instruction(const char *name, inspect_instruction *instruction);
+ * NULL, or why `text` is not an instruction that we know. */
+const char *inspect_parse_instruction(const char *text, inspect_instruction *instruction);
 
 /* The same for what a scan found, with the descriptor of a tcgen05 MMA applied. */
 inspect_instruction inspect_describe(const inspect_tally *tally);

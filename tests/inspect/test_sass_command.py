@@ -205,6 +205,7 @@ def doubling_type(depth, first):
 def test_demangling(tcmm, save):
     names = {
         "_Z1fIJifEEvDpT_": "void f<int, float>(int, float)",
+        "_Z1fIiJEEvT_DpOT0_": "void f<int>(int)",
         "_ZN7cutlass6KernelI" + "3abc" * 300 + "EEvT_": "cutlass::Kernel<...>",
         "_Z1fIiEv" + doubling_type(60, 0): "f<...>",
         "_Z1fIiEvDp" + doubling_type(60, 0): "f<...>",

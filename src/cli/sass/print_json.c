@@ -64,10 +64,10 @@ static json_t *summary_json(const sass_listing *listing) {
     sass_summary summary = sass_summarise(listing);
     sass_arch_row all = summary.all;
     sass_summary_free(&summary);
+    all.unknown += listing->unopened;
     return json_pack("{s:I, s:I, s:I, s:I, s:I}", "kernels", (json_int_t)all.kernels, "tensor",
                      (json_int_t)all.tensor, "wgmma", (json_int_t)all.wgmma, "tma",
-                     (json_int_t)all.tma, "could_not_tell",
-                     (json_int_t)(all.unknown + listing->unopened));
+                     (json_int_t)all.tma, "could_not_tell", (json_int_t)all.unknown);
 }
 
 static void print_line(const char *before, json_t *value) {
