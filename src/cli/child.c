@@ -160,8 +160,9 @@ int cli_run_child(char *const *argv, const cli_variable *variables, size_t varia
         _exit(write(reasons[1], &reason, sizeof reason) < 0 ? NOT_FOUND : CANNOT_EXECUTE);
     }
     close(reasons[1]);
+    cli_ending ended = {0};
     if (child > 0) {
-        *ending = wait_for(child, &held);
+        ended = wait_for(child, &held);
         if (read(reasons[0], &reason, sizeof reason) != sizeof reason)
             reason = 0;
     }
@@ -170,6 +171,7 @@ int cli_run_child(char *const *argv, const cli_variable *variables, size_t varia
     if (reason)
         return cli_fail(reason == ENOENT ? NOT_FOUND : CANNOT_EXECUTE, "cannot run '%s': %s",
                         argv[0], strerror(reason));
+    *ending = ended;
     return CLI_OK;
 }
 

@@ -1,0 +1,195 @@
+#include "probe/kernels.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "probe/log.h"
+#include "probe/placeholder.h"
+#include "probe/store.h"
+
+enum { MAX_FUNCTIONS = 16, FIRST_CALLS = 4 };
+
+typedef struct {
+    const char *name;
+    probe_code code;
+    probe_placeholders placeholders;
+    probe_kernel *record; /* NULL until it runs: most loaded kernels never do */
+    const void *functions[MAX_FUNCTIONS];
+    int function_count;
+} entry;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *entries;
+
+static int compare_names(const void *left, const void *right) {
+    return strcmp(((const entry *)left)->name, ((const entry *)right)->name);
+}
+
+static entry *find_entry(const char *name) {
+    entry **found = (entry **)tfind(&(entry){.name = name}, &entries, compare_names);
+    if (found)
+        return *found;
+    size_t name_bytes = strlen(name) + 1;
+    entry *kernel = calloc(1, sizeof *kernel + name_bytes);
+    if (!kernel)
+        return NULL;
+    kernel->name = memcpy(kernel + 1, name, name_bytes);
+    if (tsearch(kernel, &entries, compare_names))
+        return kernel;
+    free(kernel);
+    return NULL;
+}
+
+static void add_code(entry *kernel, const inspect_kernel *found) {
+    probe_code *code = &kernel->code;
+    if (inspect_tensor_count(found)) {
+        code->tensor_copies++;
+        code->role = found->tallies[0].role;
+        memcpy(code->op, found->tallies[0].op, sizeof code->op);
+    } else if (found->unknown) {
+        code->opaque_copies++;
+    } else {
+        code->plain_copies++;
+    }
+    code->sm = found->sm;
+    code->ffma_count = found->totals[INSPECT_FFMA];
+    probe_note_placeholders(&kernel->placeholders, found);
+    if (kernel->record)
+        kernel->record->code = *code;
+}
+
+void probe_add_module(const void *cubin, size_t bytes) {
+    inspect_report report = {0};
+    bool scanned = inspect_scan(cubin, bytes, NULL, &report);
+    probe_log("module of %zu bytes: %zu kernels %s", bytes, report.kernel_count,
+              scanned ? "" : report.error);
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; scanned && i < report.kernel_count; i++) {
+        entry *kernel = find_entry(report.kernels[i].name);
+        if (kernel)
+            add_code(kernel, &report.kernels[i]);
+    }
+    pthread_mutex_unlock(&lock);
+    inspect_report_free(&report);
+}
+
+/* NULL if the kernel has not run in this geometry. */
+static probe_shape *known_shape(probe_kernel *record, const probe_geometry *geometry) {
+    for (uint32_t i = 0; record && i < record->shape_count; i++)
+        if (i == PROBE_SHAPES - 1 ||
+            memcmp(&record->shapes[i].geometry, geometry, sizeof *geometry) == 0)
+            return &record->shapes[i];
+    return NULL;
+}
+
+static probe_shape *find_shape(entry *kernel, const probe_geometry *geometry) {
+    if (kernel && !kernel->record && (kernel->record = probe_store_add(kernel->name)))
+        kernel->record->code = kernel->code;
+    if (!kernel || !kernel->record) {
+        probe_store_header()->dropped++;
+        return NULL;
+    }
+    probe_shape *shape = known_shape(kernel->record, geometry);
+    if (!shape) {
+        shape = &kernel->record->shapes[kernel->record->shape_count++];
+        shape->geometry = *geometry;
+    }
+    return shape;
+}
+
+static bool is_new_function(entry *kernel, const void *function) {
+    for (int i = 0; i < kernel->function_count; i++)
+        if (kernel->functions[i] == function)
+            return false;
+    if (kernel->function_count == MAX_FUNCTIONS)
+        return false;
+    kernel->functions[kernel->function_count++] = function;
+    return true;
+}
+
+/* One grid can serve many sizes of product, so later calls are sampled too, ever more rarely. Their
+ * numbers are primes, which do not fall in step with a program's loop. */
+static bool is_sampled_call(uint64_t call) {
+    static const uint64_t later[] = {17, 67, 257, 1031, 4099};
+    for (size_t i = 0; i < sizeof later / sizeof *later; i++)
+        if (call == later[i])
+            return true;
+    return call < FIRST_CALLS;
+}
+
+static probe_interest interest_in(entry *kernel, const probe_launch *launch) {
+    const probe_code *code = &kernel->code;
+    bool is_plain = code->plain_copies && !code->tensor_copies && !code->opaque_copies;
+    /* A second function of this name may come from a module that this very launch will load. */
+    if (is_new_function(kernel, launch->function) && (!is_plain || kernel->function_count > 1))
+        return PROBE_FIRST;
+    const probe_shape *shape = known_shape(kernel->record, &launch->geometry);
+    bool is_due = !shape || !shape->measured || is_sampled_call(shape->calls);
+    return is_due && !is_plain ? PROBE_AGAIN : PROBE_SKIP;
+}
+
+probe_interest probe_interest_in(const probe_launch *launch) {
+    pthread_mutex_lock(&lock);
+    entry *kernel = find_entry(launch->name);
+    probe_interest interest = kernel ? interest_in(kernel, launch) : PROBE_SKIP;
+    pthread_mutex_unlock(&lock);
+    return interest;
+}
+
+void probe_add_call(const probe_launch *launch) {
+    pthread_mutex_lock(&lock);
+    probe_shape *shape = find_shape(find_entry(launch->name), &launch->geometry);
+    if (shape)
+        shape->calls++;
+    pthread_mutex_unlock(&lock);
+}
+
+static void add_reading(probe_shape *shape, const probe_reading *reading) {
+    uint64_t ops = 0, ns = (uint64_t)llround(reading->of[PROBE_TIME_NS]);
+    for (int type = 0; type < PROBE_TYPE_COUNT; type++) {
+        uint64_t count = (uint64_t)llround(reading->of[type]);
+        shape->ops[type] += count;
+        ops += count;
+    }
+    if (!shape->measured || ops < shape->least_ops)
+        shape->least_ops = ops;
+    if (ops > shape->most_ops)
+        shape->most_ops = ops;
+    if (ops) {
+        shape->tensor_ns += ns;
+        shape->pipe_ns += (double)ns * reading->of[PROBE_PIPE_PERCENT] / 100;
+    }
+    shape->measured_ns += ns;
+    shape->measured++;
+}
+
+void probe_add_reading(const probe_launch *launch, probe_reading reading) {
+    pthread_mutex_lock(&lock);
+    entry *kernel = find_entry(launch->name);
+    probe_shape *shape = find_shape(kernel, &launch->geometry);
+    if (shape) {
+        shape->inexact += !probe_discount_placeholders(&kernel->placeholders, &reading);
+        add_reading(shape, &reading);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void probe_add_trace(const probe_launch *launch, bool in_graph, bool is_timed, uint64_t ns) {
+    pthread_mutex_lock(&lock);
+    probe_shape *shape = find_shape(find_entry(launch->name), &launch->geometry);
+    if (shape) {
+        ++*(in_graph ? &shape->graph_traced : &shape->traced);
+        shape->timed += is_timed;
+        shape->timed_ns += ns;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void probe_add_dropped(uint64_t count) {
+    pthread_mutex_lock(&lock);
+    probe_store_header()->dropped += count;
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,175 @@
+/* The probe's entry point, and the driver calls that it watches. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "probe/driver.h"
+#include "probe/log.h"
+#include "probe/sampler.h"
+#include "probe/store.h"
+#include "probe/trace.h"
+
+typedef enum { IGNORED, LAUNCH, LAUNCH_EX, BEGIN_CAPTURE, END_CAPTURE, USES_MEMORY } call_kind;
+
+/* A newer CUPTI knows more calls than our header. */
+enum { MAX_CALLS = 2 * CUPTI_DRIVER_TRACE_CBID_SIZE };
+
+static struct {
+    call_kind kind;
+    bool has_thread_stream; /* stream 0 is the thread's own */
+} calls[MAX_CALLS];
+
+static _Thread_local struct {
+    int depth; /* the driver's and our own calls nest inside the program's */
+    probe_launch launch;
+    bool runs_kernel, was_capturing;
+} current;
+
+static call_kind kind_of(const char *name) {
+    static const struct {
+        const char *prefix;
+        call_kind kind;
+    } kinds[] = {{"cuLaunchKernelEx", LAUNCH_EX},
+                 {"cuLaunchKernel", LAUNCH},
+                 {"cuLaunchCooperativeKernelMultiDevice", USES_MEMORY},
+                 {"cuLaunchCooperativeKernel", LAUNCH},
+                 {"cuStreamBeginCapture", BEGIN_CAPTURE},
+                 {"cuStreamEndCapture", END_CAPTURE},
+                 {"cuGraphLaunch", USES_MEMORY},
+                 {"cuStreamWriteValue", USES_MEMORY},
+                 {"cuMem", USES_MEMORY}};
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+        if (strncmp(name, kinds[i].prefix, strlen(kinds[i].prefix)) == 0)
+            return kinds[i].kind;
+    return IGNORED;
+}
+
+static bool is_captured(CUpti_CallbackId id, CUstream stream) {
+    return probe_any_capture() &&
+           probe_is_capturing(!stream && calls[id].has_thread_stream ? CU_STREAM_PER_THREAD
+                                                                     : stream);
+}
+
+/* False if the call runs no kernel now. */
+static bool read_launch(CUpti_CallbackId id, const CUpti_CallbackData *call, probe_launch *launch) {
+    CUfunction function;
+    CUstream stream;
+    if (calls[id].kind == LAUNCH_EX) {
+        const cuLaunchKernelEx_params *params = call->functionParams;
+        const CUlaunchConfig *in = params->config;
+        if (!in)
+            return false;
+        function = params->f;
+        stream = in->hStream;
+        launch->geometry = (probe_geometry){{in->gridDimX, in->gridDimY, in->gridDimZ},
+                                            {in->blockDimX, in->blockDimY, in->blockDimZ}};
+    } else { /* a cooperative launch's parameters start in the same way */
+        const cuLaunchKernel_params *in = call->functionParams;
+        function = in->f;
+        stream = in->hStream;
+        launch->geometry = (probe_geometry){{in->gridDimX, in->gridDimY, in->gridDimZ},
+                                            {in->blockDimX, in->blockDimY, in->blockDimZ}};
+    }
+    if (!function || is_captured(id, stream))
+        return false;
+    launch->function = function;
+    launch->name =
+        call->symbolName && *call->symbolName ? call->symbolName : probe_function_name(function);
+    return launch->name != NULL;
+}
+
+static void enter_call(CUpti_CallbackId id, const CUpti_CallbackData *call) {
+    call_kind kind = calls[id].kind;
+    current.runs_kernel =
+        (kind == LAUNCH || kind == LAUNCH_EX) && read_launch(id, call, &current.launch);
+    if (kind == END_CAPTURE) {
+        const cuStreamEndCapture_params *params = call->functionParams;
+        current.was_capturing = is_captured(id, params->hStream);
+    }
+    probe_sampler_enter(call->context, current.runs_kernel ? &current.launch : NULL);
+}
+
+static void leave_call(CUpti_CallbackId id, const CUpti_CallbackData *call) {
+    bool succeeded = *(const CUresult *)call->functionReturnValue == CUDA_SUCCESS;
+    if (calls[id].kind == BEGIN_CAPTURE && succeeded)
+        probe_capture_began();
+    if (calls[id].kind == END_CAPTURE && current.was_capturing) {
+        /* A call that fails may still end the capture. */
+        const cuStreamEndCapture_params *params = call->functionParams;
+        if (succeeded || !is_captured(id, params->hStream))
+            probe_capture_ended();
+    }
+    if (current.runs_kernel && succeeded)
+        probe_add_call(&current.launch);
+    probe_sampler_leave(&current.launch, succeeded);
+}
+
+static void CUPTIAPI on_event(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                              const void *data) {
+    (void)unused;
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
+        const CUpti_ModuleResourceData *module =
+            ((const CUpti_ResourceData *)data)->resourceDescriptor;
+        if (module && module->pCubin)
+            probe_add_module(module->pCubin, module->cubinSize);
+    }
+    if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= MAX_CALLS)
+        return;
+    const CUpti_CallbackData *call = data;
+    if (call->callbackSite == CUPTI_API_ENTER) {
+        if (current.depth++ == 0)
+            enter_call(id, call);
+    } else if (current.depth > 0) {
+        if (current.depth == 1)
+            leave_call(id, call);
+        current.depth--;
+    }
+}
+
+static bool watch_calls(CUpti_SubscriberHandle subscriber, bool with_counters) {
+    int count = 0;
+    for (CUpti_CallbackId id = 1; id < MAX_CALLS; id++) {
+        const char *name = NULL;
+        if (cupti.GetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || !name)
+            continue;
+        calls[id].kind = kind_of(name);
+        calls[id].has_thread_stream = strstr(name, "_ptsz") != NULL;
+        if (calls[id].kind == IGNORED || (calls[id].kind == USES_MEMORY && !with_counters))
+            continue;
+        CUptiResult result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+        if (result != CUPTI_SUCCESS && calls[id].kind != USES_MEMORY)
+            return probe_check("cuptiEnableCallback", result);
+        count++;
+    }
+    probe_log("watching %d driver calls", count);
+    return true;
+}
+
+static bool attach(bool with_counters) {
+    CUpti_SubscriberHandle subscriber;
+    if (!probe_open_driver() || !probe_open_cupti() ||
+        !CUPTI_OK(Subscribe, &subscriber, on_event, NULL) ||
+        !CUPTI_OK(EnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                  CUPTI_CBID_RESOURCE_MODULE_LOADED) ||
+        !watch_calls(subscriber, with_counters) || !probe_trace_start())
+        return false;
+    if (with_counters)
+        probe_sampler_enable();
+    return true;
+}
+
+/* The driver calls this from cuInit. Whatever goes wrong here, the program goes on. */
+__attribute__((visibility("default"))) int InitializeInjection(void);
+
+int InitializeInjection(void) {
+    const char *folder = getenv(PROBE_FOLDER_VARIABLE);
+    if (!folder || probe_store_header())
+        return 1;
+    if (getenv(PROBE_VERBOSE_VARIABLE))
+        probe_log_enable();
+    if (!probe_store_open(folder))
+        fprintf(stderr, "tcmm: %s\n", probe_reason());
+    else if (!attach(getenv(PROBE_COUNTERS_VARIABLE) != NULL))
+        snprintf(probe_store_header()->failure, PROBE_TEXT_BYTES, "%s", probe_reason());
+    return 1;
+}

@@ -1,0 +1,239 @@
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "probe/cupti_table.h"
+#include "prove/mock.h"
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): CUPTI's names are long */
+
+enum { REPLAY_PASSES = 6 };
+
+static CUpti_CallbackFunc callback;
+static bool watched[CUPTI_DRIVER_TRACE_CBID_SIZE], watches_modules;
+static CUpti_BuffersCallbackRequestFunc request_buffer;
+static CUpti_BuffersCallbackCompleteFunc complete_buffer;
+static atomic_bool tracing, reserved, profiling;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint8_t *buffer;
+static size_t buffer_bytes, used_bytes, ranges;
+static uint64_t clock_ns = 1000000;
+static mock_kernel profiled;
+
+static CUptiResult result_of(const char *function) {
+    const char *failure = getenv("MOCK_FAIL");
+    size_t length = strlen(function);
+    if (failure && strncmp(failure, function, length) == 0 && failure[length] == ' ')
+        return (CUptiResult)strtol(failure + length, NULL, 10);
+    return CUPTI_SUCCESS;
+}
+
+static void deliver(void) {
+    if (buffer)
+        complete_buffer(NULL, 0, buffer, buffer_bytes, used_bytes);
+    buffer = NULL;
+    used_bytes = 0;
+}
+
+static void trace(const mock_kernel *kernel) {
+    size_t most_records;
+    if (used_bytes + sizeof(CUpti_ActivityKernel10) > buffer_bytes)
+        deliver();
+    if (!buffer)
+        request_buffer(&buffer, &buffer_bytes, &most_records);
+    CUpti_ActivityKernel10 record = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                                     .name = kernel->name,
+                                     .start = clock_ns - kernel->overlap_ns,
+                                     .end = clock_ns + kernel->ns,
+                                     .graphId = kernel->route == MOCK_GRAPH_NODE,
+                                     .gridX = (int)kernel->grid,
+                                     .blockX = 128};
+    record.gridY = record.gridZ = record.blockY = record.blockZ = 1;
+    clock_ns = record.end;
+    memcpy(buffer + used_bytes, &record, sizeof record);
+    used_bytes += sizeof record;
+}
+
+static void run(const mock_kernel *kernel) {
+    pthread_mutex_lock(&lock);
+    if (profiling) {
+        mock_require(!strstr(kernel->name, "nccl"), "never replay a kernel that waits for a peer");
+        mock_require(++ranges == 1, "measure one launch at a time");
+        profiled = *kernel;
+    }
+    for (int pass = 0; tracing && pass < (profiling ? REPLAY_PASSES : 1); pass++)
+        trace(kernel);
+    pthread_mutex_unlock(&lock);
+}
+
+static void notify(CUpti_CallbackId id, CUpti_ApiCallbackSite site, const void *params,
+                   const char *name) {
+    CUresult result = CUDA_SUCCESS;
+    CUpti_CallbackData data = {.callbackSite = site,
+                               .functionParams = params,
+                               .functionReturnValue = &result,
+                               .symbolName = name,
+                               .context = (CUcontext)&lock};
+    if (watched[id])
+        callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+}
+
+void mock_load(const void *cubin, size_t bytes) {
+    CUpti_ModuleResourceData module = {.cubinSize = bytes, .pCubin = cubin};
+    if (watches_modules)
+        callback(NULL, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED,
+                 &(CUpti_ResourceData){.resourceDescriptor = &module});
+}
+
+void mock_launch(const mock_kernel *kernel) {
+    CUfunction function = (CUfunction)kernel->function;
+    CUstream stream = (CUstream)&lock;
+    unsigned grid = (unsigned)kernel->grid;
+    cuLaunchKernel_params plain = {function, grid, 1, 1, 128, 1, 1, .hStream = stream};
+    CUlaunchConfig config = {grid, 1, 1, 128, 1, 1, .hStream = stream};
+    cuLaunchKernelEx_params extended = {.config = &config, .f = function};
+    static const CUpti_CallbackId ids[] = {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
+                                           CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz,
+                                           CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch};
+    const void *params[] = {&plain, &extended, NULL};
+    notify(ids[kernel->route], CUPTI_API_ENTER, params[kernel->route], kernel->name);
+    if (kernel->lazy_cubin)
+        mock_load(kernel->lazy_cubin, kernel->lazy_bytes);
+    if (!mock_capturing)
+        run(kernel);
+    notify(ids[kernel->route], CUPTI_API_EXIT, params[kernel->route], kernel->name);
+}
+
+void mock_copy(void) {
+    notify(CUPTI_DRIVER_TRACE_CBID_cuMemcpy, CUPTI_API_ENTER, NULL, NULL);
+    mock_require(!profiling, "a replay must not undo another thread's copy");
+    notify(CUPTI_DRIVER_TRACE_CBID_cuMemcpy, CUPTI_API_EXIT, NULL, NULL);
+}
+
+void mock_capture(bool begin) {
+    CUpti_CallbackId id = begin ? CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2
+                                : CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture;
+    cuStreamEndCapture_params params = {.hStream = (CUstream)&lock};
+    notify(id, CUPTI_API_ENTER, &params, NULL);
+    mock_capturing = begin;
+    notify(id, CUPTI_API_EXIT, &params, NULL);
+}
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char **text) {
+    *text = result ? "MOCK_ERROR" : "CUPTI_SUCCESS";
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
+#define NAMED(call) [CUPTI_DRIVER_TRACE_CBID_##call] = #call
+    static const char *const names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
+        NAMED(cuLaunchKernel), NAMED(cuLaunchKernelEx_ptsz),   NAMED(cuGraphLaunch),
+        NAMED(cuMemcpy),       NAMED(cuStreamBeginCapture_v2), NAMED(cuStreamEndCapture)};
+    if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CUPTI_DRIVER_TRACE_CBID_SIZE || !names[id])
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    *name = names[id];
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc function,
+                           void *context) {
+    *subscriber = context;
+    callback = function;
+    return result_of(__func__);
+}
+
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
+                                CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+    (void)subscriber;
+    *(domain == CUPTI_CB_DOMAIN_RESOURCE ? &watches_modules : &watched[id]) = enable;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+    request_buffer = request;
+    complete_buffer = complete;
+    return result_of(__func__);
+}
+
+static CUptiResult set_flag(const char *function, atomic_bool *flag, bool value) {
+    mock_require(*flag != value, "switch on and off in turn");
+    if (result_of(function) == CUPTI_SUCCESS)
+        *flag = value;
+    return result_of(function);
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+    return kind ? set_flag(__func__, &tracing, true) : CUPTI_ERROR_INVALID_KIND;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+    return kind ? set_flag(__func__, &tracing, false) : CUPTI_ERROR_INVALID_KIND;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *bytes, size_t used, CUpti_Activity **record) {
+    uint8_t *next = *record ? (uint8_t *)*record + sizeof(CUpti_ActivityKernel10) : bytes;
+    *record = (CUpti_Activity *)next;
+    return next < bytes + used ? CUPTI_SUCCESS : CUPTI_ERROR_MAX_LIMIT_REACHED;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *count) {
+    *count = 0;
+    return context || stream ? CUPTI_ERROR_INVALID_PARAMETER : CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flag) {
+    (void)flag;
+    pthread_mutex_lock(&lock);
+    deliver();
+    pthread_mutex_unlock(&lock);
+    return CUPTI_SUCCESS;
+}
+
+static const char *counters[] = {"gpu__time_duration", "sm__pipe_tensor_cycles_active",
+                                 "sm__inst_executed_pipe_tensor_op_gmma",
+                                 "sm__ops_path_tensor_src_fp16"};
+
+static void evaluate(CUpti_Profiler_Host_EvaluateToGpuValues_Params *params) {
+    const long values[] = {profiled.ns, 50, profiled.wgmma_warps, profiled.f16_ops};
+    for (size_t i = 0; i < params->numMetrics; i++)
+        for (size_t known = 0; known < sizeof counters / sizeof *counters; known++)
+            if (strstr(params->ppMetricNames[i], counters[known]))
+                params->pMetricValues[i] = (double)values[known];
+}
+
+/* The functions that take one struct: name, struct, and effect. */
+#define PROFILER_FUNCTIONS(X)                                                                    \
+    X(ProfilerInitialize, Profiler_Initialize, (void)0)                                          \
+    X(DeviceGetChipName, Device_GetChipName, p->pChipName = "GH100")                             \
+    X(ProfilerGetCounterAvailability, Profiler_GetCounterAvailability,                           \
+      p->counterAvailabilityImageSize = 8)                                                       \
+    X(ProfilerHostInitialize, Profiler_Host_Initialize, (void)0)                                 \
+    X(ProfilerHostGetBaseMetrics, Profiler_Host_GetBaseMetrics,                                  \
+      (p->ppMetricNames = counters, p->numMetrics = sizeof counters / sizeof *counters))         \
+    X(ProfilerHostConfigAddMetrics, Profiler_Host_ConfigAddMetrics, (void)0)                     \
+    X(ProfilerHostGetConfigImageSize, Profiler_Host_GetConfigImageSize, p->configImageSize = 8)  \
+    X(ProfilerHostGetConfigImage, Profiler_Host_GetConfigImage, (void)0)                         \
+    X(ProfilerHostEvaluateToGpuValues, Profiler_Host_EvaluateToGpuValues, evaluate(p))           \
+    X(RangeProfilerEnable, RangeProfiler_Enable, set_flag(__func__, &reserved, true))            \
+    X(RangeProfilerDisable, RangeProfiler_Disable, profiling = false;                            \
+      set_flag(__func__, &reserved, false))                                                      \
+    X(RangeProfilerGetCounterDataSize, RangeProfiler_GetCounterDataSize, p->counterDataSize = 8) \
+    X(RangeProfilerCounterDataImageInitialize, RangeProfiler_CounterDataImage_Initialize,        \
+      ranges = 0)                                                                                \
+    X(RangeProfilerSetConfig, RangeProfiler_SetConfig, (void)0)                                  \
+    X(RangeProfilerStart, RangeProfiler_Start, set_flag(__func__, &profiling, true))             \
+    X(RangeProfilerStop, RangeProfiler_Stop, set_flag(__func__, &profiling, false))              \
+    X(RangeProfilerDecodeData, RangeProfiler_DecodeData, (void)0)                                \
+    X(RangeProfilerGetCounterDataInfo, RangeProfiler_GetCounterDataInfo, p->numTotalRanges = ranges)
+
+#define DEFINE(name, type, effect)                                                           \
+    CUptiResult cupti##name(CUpti_##type##_Params *p) {                                      \
+        mock_require(p->structSize == CUpti_##type##_Params_STRUCT_SIZE, "state each size"); \
+        effect;                                                                              \
+        return result_of(__func__);                                                          \
+    }
+PROFILER_FUNCTIONS(DEFINE)
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
