@@ -10,5 +10,5 @@ def main() -> None:
     # Python ignores these, and the command and the programs that it runs would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    command = Path(__file__).parent / "bin" / "tcmm"
+    command = str(Path(__file__).parent / "bin" / "tcmm")
     os.execv(command, [command, *sys.argv[1:]])

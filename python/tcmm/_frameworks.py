@@ -17,7 +17,7 @@ DISGUISES = {"bf16": "int16", "e4m3": "int8", "e5m2": "int8"}
 class Framework(ABC):
     def __init__(self, module: Any, array_type: type) -> None:
         self.module = module
-        self.array_type = array_type
+        self.array_type: Any = array_type
         self._types: dict[Any, str] = {}
 
     def export(self, array: Any, name: str) -> Exported:
@@ -51,9 +51,6 @@ class Framework(ABC):
 
     def workspace(self, size: int, gpu: int) -> Exported | None:
         return None
-
-    def records_gradient(self, *arrays: Any) -> bool:
-        return False
 
     def mark_written(self, array: Any) -> None:
         return None
@@ -127,13 +124,6 @@ class Torch(Framework):
 
     def workspace(self, size: int, gpu: int) -> Exported | None:
         return self._to_dlpack(self.module.empty(size, dtype=self.module.int8, device=gpu)), "s8"
-
-    def records_gradient(self, *arrays: Any) -> bool:
-        if self.module.is_grad_enabled():
-            for array in arrays:
-                if array is not None and getattr(array, "requires_grad", False):
-                    return True
-        return False
 
     def mark_written(self, array: Any) -> None:
         self.module.autograd.graph.increment_version(array)

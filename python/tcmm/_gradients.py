@@ -1,26 +1,30 @@
 """The backward pass of torch.ops.tcmm.matmul. Its products run on the same operator."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from tcmm import _rules
 
-Options = dict[str, Any]
 
+class Options(NamedTuple):
+    """The operator's arguments after its tensors."""
 
-def save_for_backward(
-    ctx: Any, inputs: tuple[Tensor | None, ...], keyword_only_inputs: Options, output: Tensor
-) -> None:
-    ctx.options = keyword_only_inputs
-    ctx.save_for_backward(*inputs, output if ctx.options["activation"] == "relu" else None)
+    out_dtype: torch.dtype
+    alpha: float
+    beta: float
+    activation: str | None
+    precision: str
+    fast_accumulate: bool
+    reproducible: bool
+    engine: str | None
 
 
 def _product(x: Tensor, y: Tensor, options: Options, out_dtype: torch.dtype) -> Tensor:
     """alpha * (x @ y)"""
-    plain = options | {"out_dtype": out_dtype, "beta": 0.0, "activation": None}
-    result: Tensor = torch.ops.tcmm.matmul.default(x, y, None, None, None, None, **plain)
+    plain = options._replace(out_dtype=out_dtype, beta=0.0, activation=None)
+    result: Tensor = torch.ops.tcmm.matmul.default(x, y, None, None, None, None, *plain)
     return result
 
 
@@ -40,14 +44,14 @@ def _summed_product(x: Tensor, y: Tensor, like: Tensor, options: Options) -> Ten
 
 
 def _before_activation(grad: Tensor, inputs: Any, output: Tensor, options: Options) -> Any:
-    activation = options["activation"]
+    activation = options.activation
     if activation is None:
         return grad
     if activation == "relu":
         return torch.ops.aten.threshold_backward(grad, output.to(grad.dtype), 0)
     # The fused forward pass never stored what went into the activation.
-    linear = options | {"activation": None, "out_dtype": grad.dtype}
-    z = torch.ops.tcmm.matmul.default(*inputs, **linear)
+    linear = options._replace(out_dtype=grad.dtype, activation=None)
+    z = torch.ops.tcmm.matmul.default(*inputs, *linear)
     if activation == "silu":
         return torch.ops.aten.silu_backward(grad, z)
     approximate = "tanh" if activation == "gelu_tanh" else "none"
@@ -66,16 +70,16 @@ def _widened(x: Tensor) -> Tensor:
     return x.bfloat16() if x.dtype.itemsize == 1 else x
 
 
-def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    *inputs, output = ctx.saved_tensors
+def gradients(
+    grad: Tensor, inputs: Any, output: Tensor, options: Options, needs: tuple[bool, ...]
+) -> tuple[Tensor | None, ...]:
     a, b, c, bias, scale_a, scale_b = inputs
-    options = ctx.options
-    need_a, need_b, need_c, need_bias, need_scale_a, need_scale_b = ctx.needs_input_grad
+    need_a, need_b, need_c, need_bias, need_scale_a, need_scale_b = needs
     grad_a = grad_b = grad_c = grad_bias = grad_scale_a = grad_scale_b = None
 
     grad = _before_activation(_widened(grad), inputs, output, options)
     if need_c:
-        grad_c = options["beta"] * grad.sum_to_size(c.shape)
+        grad_c = options.beta * grad.sum_to_size(c.shape)
     if need_bias:
         grad_bias = grad.sum_to_size(bias.shape)
 

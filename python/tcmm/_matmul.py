@@ -1,10 +1,10 @@
 """tcmm.matmul."""
 
+import sys
 from typing import Any, TypeVar
 
-from tcmm import _native, _rules
-from tcmm._frameworks import framework_of
-from tcmm._rules import Activation, Engine, Precision
+from tcmm._multiply import multiply
+from tcmm._rules import Activation, Engine, Epilogue, Precision
 
 Array = TypeVar("Array", bound=Any)
 
@@ -45,71 +45,28 @@ def matmul(
         reproducible: makes an element's bits independent of batch size, layout and device.
         engine: forces one of the GPU's engines.
     """
-    framework = framework_of(type(a))
-    if framework.records_gradient(a, b, c, bias, scale_a, scale_b, out):
-        if out is not None:
-            raise ValueError("out cannot be used when an argument requires a gradient")
-        import tcmm.torch
+    epilogue = Epilogue(c, bias, scale_a, scale_b, alpha, beta, activation, out is not None)
+    method = (precision, fast_accumulate, reproducible, engine)
+    result: Array
+    if _needs_operator(a, (a, b, c, bias, scale_a, scale_b, out), out is not None):
+        from tcmm._operator import call_operator
 
-        result: Any = tcmm.torch.matmul(
-            a,
-            b,
-            out_dtype=out_dtype,
-            bias=bias,
-            activation=activation,
-            scale_a=scale_a,
-            scale_b=scale_b,
-            c=c,
-            alpha=alpha,
-            beta=beta,
-            precision=precision,
-            fast_accumulate=fast_accumulate,
-            reproducible=reproducible,
-            engine=engine,
-        )
-        return result  # type: ignore[no-any-return]
-
-    export = framework.export
-    a_capsule, a_type = export(a, "a")
-    b_capsule, b_type = export(b, "b")
-    _rules.check_input_types(a_type, b_type)
-    float_type = _rules.choose("precision", precision, _rules.PRECISIONS)
-    if a_type == "f32":
-        a_type = b_type = float_type
-    exported_c = None if c is None else export(c, "c")
-    exported_bias = None if bias is None else export(bias, "bias")
-
-    epilogue = _rules.Epilogue(c, bias, scale_a, scale_b, alpha, beta, activation, out is not None)
-    shape = _rules.result_shape(a.shape, b.shape)
-    if out is None:
-        if out_dtype is None:
-            out_dtype = epilogue.result_type(a, framework.module)
-        result = framework.empty(a, shape, out_dtype)
-        exported_out = export(result, "out_dtype")
+        result = call_operator(a, b, out_dtype, epilogue, method)
     else:
-        result = out
-        exported_out = export(out, "out")
-        if out.shape != shape:
-            raise ValueError(f"out has shape {tuple(out.shape)}, but the result has {shape}")
-        if out_dtype is not None and out.dtype != out_dtype:
-            raise TypeError(f"out is {out.dtype}, but out_dtype is {out_dtype}")
-        framework.mark_written(out)
+        result = multiply(a, b, out, out_dtype, epilogue, method)
+    return result
 
-    _native.gemm(
-        (a_capsule, a_type),
-        (b_capsule, b_type),
-        exported_out,
-        exported_c,
-        exported_bias,
-        None if epilogue.scale_a is None else export(epilogue.scale_a, "scale_a"),
-        None if epilogue.scale_b is None else export(epilogue.scale_b, "scale_b"),
-        epilogue.alpha,
-        epilogue.beta,
-        _rules.choose("activation", activation, _rules.ACTIVATIONS),
-        (_rules.FAST_ACCUMULATE if fast_accumulate else 0)
-        | (_rules.REPRODUCIBLE if reproducible else 0),
-        _rules.choose("engine", engine, _rules.ENGINES),
-        framework.stream(a),
-        framework.workspace,
-    )
-    return result  # type: ignore[no-any-return]
+
+def _needs_operator(a: Any, arrays: tuple[Any, ...], has_out: bool) -> bool:
+    """Whether PyTorch must see the call. Going round its dispatcher is much quicker."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(a, torch.Tensor):
+        return False
+    if torch.is_grad_enabled():
+        for array in arrays:
+            if array is not None and getattr(array, "requires_grad", False):
+                if has_out:
+                    raise ValueError("out cannot be used when an argument requires a gradient")
+                return True
+    device = "cuda" if a.is_cuda else "cpu"
+    return not has_out and (torch.compiler.is_compiling() or torch.is_autocast_enabled(device))

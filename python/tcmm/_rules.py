@@ -8,6 +8,8 @@ from typing import Any, Literal, TypeVar
 Activation = Literal["relu", "gelu", "gelu_erf", "gelu_tanh", "silu"]
 Precision = Literal["f32", "tf32", "f32fast"]
 Engine = Literal["fma", "mma", "wgmma"]
+# precision, fast_accumulate, reproducible, engine
+Method = tuple[str, bool, bool, str | None]
 
 # The numbers of tcmm.h.
 ACTIVATIONS = {None: 0, "relu": 1, "gelu": 3, "gelu_erf": 3, "gelu_tanh": 2, "silu": 4}
@@ -66,7 +68,7 @@ def check_input_types(a: str, b: str) -> None:
 class Epilogue:
     """What follows the product, with beta's default filled in and plain scales moved into alpha."""
 
-    __slots__ = ("activation", "addends", "alpha", "beta", "scale_a", "scale_b", "scaled")
+    __slots__ = ("activation", "alpha", "beta", "bias", "c", "scale_a", "scale_b", "scaled")
 
     def __init__(
         self,
@@ -91,7 +93,7 @@ class Epilogue:
                 alpha, scale_b = alpha * float(scale_b), None
         self.scale_a, self.scale_b = scale_a, scale_b
         self.alpha, self.beta = alpha, beta
-        self.addends = c, bias
+        self.c, self.bias = c, bias
         self.activation = activation
 
     def result_type(self, a: Any, framework: Any) -> Any:
@@ -103,6 +105,6 @@ class Epilogue:
             and self.activation in (None, "relu")
             and self.alpha % 1 == 0
             and self.beta % 1 == 0
-            and all(x is None or x.dtype == framework.int32 for x in self.addends)
+            and all(x is None or x.dtype == framework.int32 for x in (self.c, self.bias))
         )
         return framework.int32 if whole else framework.float32

@@ -165,9 +165,8 @@ def test_fp8_inputs_get_gradients():
 
 def test_operator_is_registered_by_the_rules():
     (a, b, bias), _ = leaves("cpu", (2, 5, 4), (4, 3), (3,))
-    options = {"out_dtype": torch.float32, "alpha": 1.0, "beta": 0.0, "activation": "gelu"}
-    options |= {"precision": "f32", "fast_accumulate": False, "reproducible": False, "engine": None}
-    report = torch.library.opcheck(torch.ops.tcmm.matmul, (a, b, None, bias, None, None), options)
+    options = (torch.float32, 1.0, 0.0, "gelu", "f32", False, False, None)
+    report = torch.library.opcheck(torch.ops.tcmm.matmul, (a, b, None, bias, None, None, *options))
     assert set(report.values()) == {"SUCCESS"}
 
 
@@ -215,12 +214,13 @@ def test_compile_with_changing_sizes(device):
         compare_layers(compiled, whole, torch.randn(3, rows, 24, device=device, requires_grad=True))
 
 
-def test_compile_under_autocast_with_plain_scales():
+@pytest.mark.parametrize("matmul", [tcmm.matmul, tcmm.torch.matmul])
+def test_autocast_and_compile_see_calls_without_gradients(matmul):
     def function(a, b):
         with torch.autocast("cpu", torch.bfloat16):
-            return tcmm.torch.matmul(a, b, scale_a=0.5)
+            narrow = matmul(a, b, scale_a=0.5)
+        return narrow, matmul(a, b)
 
     a, b = ints("cpu", 5, 4), ints("cpu", 4, 3)
-    got = torch.compile(function, fullgraph=True, backend="aot_eager")(a, b)
-    assert got.dtype == torch.bfloat16
-    exactly(got, a @ b / 2)
+    for each in function, torch.compile(function, fullgraph=True, backend="aot_eager"):
+        torch.testing.assert_close(each(a, b), ((a @ b / 2).bfloat16(), a @ b), rtol=0, atol=0)

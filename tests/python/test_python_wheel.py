@@ -45,6 +45,7 @@ def test_wheel(source_dir, build_dir, tmp_path):
     assert np.load(tmp_path / "d.npy").tolist() == [[7, 10], [15, 22]]
 
     package = site / "tcmm"
+    assert f"{package}/lib/libtcmm_cublas.so" in run(command, "run", "--", "cat", "/proc/self/maps")
     assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
     libraries = {path.name for path in (package / "lib").iterdir()}
     assert libraries == {path.name for path in build_dir.glob("lib/*.so*")} - {"libtcmm.so"}
