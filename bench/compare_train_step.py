@@ -41,13 +41,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--tcmm", default=BENCH.parent / "build/bin/tcmm", help="the command")
     options, rest = parser.parse_known_args()
-    script = [sys.executable, BENCH / "train_step.py", "--wait", *rest]
+    script = [sys.executable, str(BENCH / "train_step.py"), "--wait", *rest]
     with contextlib.ExitStack() as stack:
         ours, plain = (
             stack.enter_context(
                 subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
             )
-            for command in ([options.tcmm, "run", "--", *script], script)
+            for command in ([str(options.tcmm), "run", "--", *script], script)
         )
         while all(results := [next_result(plain), next_result(ours)]):
             print_comparison(*results)

@@ -3,9 +3,9 @@
 
 import argparse
 import json
+import logging
 import statistics
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,28 +15,20 @@ import transformers
 
 @dataclass(frozen=True)
 class Model:
-    build: Callable[[dict[str, int]], Any]  # given changes to the default configuration
+    architecture: str
     dtype: torch.dtype
     sequence: int
+    changes: dict[str, int]  # to the default configuration
 
-
-def gpt2(changes: dict[str, int]) -> Any:
-    return transformers.GPT2LMHeadModel(transformers.GPT2Config(**changes))
-
-
-def bert(changes: dict[str, int]) -> Any:
-    return transformers.BertForMaskedLM(transformers.BertConfig(**changes))
-
-
-def llama(changes: dict[str, int]) -> Any:
-    config = transformers.LlamaConfig(**({"num_hidden_layers": 2} | changes))
-    return transformers.LlamaForCausalLM(config)
+    def build(self, more_changes: dict[str, int]) -> Any:
+        kind = getattr(transformers, self.architecture)
+        return kind(kind.config_class(**(self.changes | more_changes)))
 
 
 MODELS = {
-    "gpt2": Model(gpt2, torch.bfloat16, 1024),
-    "bert": Model(bert, torch.float32, 512),
-    "llama": Model(llama, torch.bfloat16, 2048),
+    "gpt2": Model("GPT2LMHeadModel", torch.bfloat16, 1024, {}),
+    "bert": Model("BertForMaskedLM", torch.float32, 512, {}),
+    "llama": Model("LlamaForCausalLM", torch.bfloat16, 2048, {"num_hidden_layers": 2}),
 }
 TINY = {"num_hidden_layers": 1, "hidden_size": 96, "num_attention_heads": 4, "vocab_size": 301}
 WARM_UP_STEPS = 3
@@ -83,7 +75,7 @@ def main() -> None:
     if min(options.steps, options.tokens) < 1:
         parser.error("--steps and --tokens must be positive")
 
-    transformers.logging.set_verbosity_error()
+    logging.getLogger("transformers").setLevel(logging.ERROR)
     names = options.models or list(MODELS)
     with torch.device("meta"):  # imports each model's code, which takes seconds
         for name in names:

@@ -15,8 +15,8 @@ static struct {
 } driver;
 
 static struct {
-    atomic_int compute_capability;
     _Atomic(tcmm_device *) device;
+    atomic_int compute_capability;
     atomic_bool unusable;
 } gpus[MAX_GPUS];
 

@@ -81,11 +81,20 @@ static bool finish(const call_sender *sender, case_run *run) {
            case_download(run);
 }
 
+/* Whether cuBLAS promises either the right result or a refusal. With alpha = 0, A and B hold NaN.
+ * With no algorithm given, cuBLASLt may assume aligned addresses, as the int8 kernels do. */
+static bool is_promised(const blas_call *call) {
+    const test_case *x = &call->meaning;
+    const bool lt = call->function == ID_cublasLtMatmul;
+    const bool offset = x->a.offset || x->b.offset || x->c.offset || x->d.offset ||
+                        (x->bias.dtype && !x->bias.one_item && x->batch > 1 && x->m % 16 != 0);
+    return !(x->alpha == 0 && (lt || x->device_alpha)) &&
+           !(offset && (lt || x->a.dtype == TCMM_S8));
+}
+
 /* Runs the call on cuBLAS, after ours has run. cuBLAS may refuse it, since we accept more. */
 static bool agrees(const call_sender *to_real, const blas_call *call, const case_run *run) {
-    /* With alpha = 0, A and B hold NaN, and cuBLAS does not always promise to skip them. */
-    if (call->meaning.alpha == 0 &&
-        (call->function == ID_cublasLtMatmul || call->meaning.device_alpha))
+    if (!is_promised(call))
         return true;
     const case_buffer *d = &run->buffers[CASE_D];
     case_run theirs = *run;
@@ -185,7 +194,7 @@ static void valid_calls_from_many_threads_agree_with_cublas(void **state) {
                 compared_calls);
     assert_int_equal(failures, 0);
     assert_int_equal(counts_of(SERVE_ALL) - before, valid_calls);
-    assert_true(compared_calls > CALLS / 2);
+    assert_true(compared_calls > CALLS / 3);
 }
 
 /* The graph runs twice, and the operands are put back before each run. */

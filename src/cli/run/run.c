@@ -120,9 +120,10 @@ int cli_run(int argc, char **argv) {
     dropin_record *record = cli_allocate(1, sizeof *record);
     cli_ending ending = {0};
     code = run_recorded(arguments.operands, record, &ending);
-    if (code == CLI_OK)
+    const bool ran = code == CLI_OK;
+    if (ran)
         code = report(record, settings.reproducible, &json);
     cli_output_discard(&json);
     free(record);
-    return ending.code != 0 ? cli_end_like_child(ending) : code;
+    return ran && ending.code != 0 ? cli_end_like_child(ending) : code;
 }
