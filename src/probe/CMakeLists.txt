@@ -6,8 +6,14 @@ add_library(tcmm_cupti_headers INTERFACE)
 target_include_directories(tcmm_cupti_headers SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/include)
 target_link_libraries(tcmm_cupti_headers INTERFACE tcmm_cuda_headers)
 
+# All but the entry point; tests link it too.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(tcmm_probe MODULE ${sources})
-target_link_libraries(tcmm_probe PRIVATE tcmm_cupti_headers tcmm_inspect m dl pthread)
+list(FILTER sources EXCLUDE REGEX "/probe\\.c$")
+add_library(tcmm_probe_parts STATIC ${sources})
+set_target_properties(tcmm_probe_parts PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(tcmm_probe_parts PUBLIC tcmm_cupti_headers tcmm_inspect m dl pthread)
+
+add_library(tcmm_probe MODULE probe.c)
+target_link_libraries(tcmm_probe PRIVATE tcmm_probe_parts)
 target_link_options(tcmm_probe PRIVATE LINKER:-z,defs LINKER:-z,nodelete)
 install(TARGETS tcmm_probe LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

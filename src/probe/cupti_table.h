@@ -9,22 +9,38 @@
 #include <cupti_target.h>
 #include <stdbool.h>
 
-#define PROBE_TRACE_FUNCTIONS(X)                                                              \
-    X(GetResultString)                                                                        \
-    X(GetCallbackName) X(Subscribe) X(EnableCallback) X(ActivityEnable) X(ActivityDisable)    \
-        X(ActivityRegisterCallbacks) X(ActivityGetNextRecord) X(ActivityGetNumDroppedRecords) \
-            X(ActivityFlushAll)
+#define PROBE_TRACE_FUNCTIONS(X)    \
+    X(GetResultString)              \
+    X(GetCallbackName)              \
+    X(Subscribe)                    \
+    X(EnableCallback)               \
+    X(ActivityEnable)               \
+    X(ActivityDisable)              \
+    X(ActivityRegisterCallbacks)    \
+    X(ActivityGetNextRecord)        \
+    X(ActivityGetNumDroppedRecords) \
+    X(ActivityFlushAll)
 
 /* These came with CUDA 12.6. */
-#define PROBE_COUNTER_FUNCTIONS(X)                                                                \
-    X(ProfilerInitialize)                                                                         \
-    X(DeviceGetChipName) X(ProfilerGetCounterAvailability) X(ProfilerHostInitialize)              \
-        X(ProfilerHostGetBaseMetrics) X(ProfilerHostConfigAddMetrics)                             \
-            X(ProfilerHostGetConfigImageSize) X(ProfilerHostGetConfigImage)                       \
-                X(ProfilerHostEvaluateToGpuValues) X(RangeProfilerEnable) X(RangeProfilerDisable) \
-                    X(RangeProfilerGetCounterDataSize) X(RangeProfilerCounterDataImageInitialize) \
-                        X(RangeProfilerSetConfig) X(RangeProfilerStart) X(RangeProfilerStop)      \
-                            X(RangeProfilerDecodeData) X(RangeProfilerGetCounterDataInfo)
+#define PROBE_COUNTER_FUNCTIONS(X)             \
+    X(ProfilerInitialize)                      \
+    X(DeviceGetChipName)                       \
+    X(ProfilerGetCounterAvailability)          \
+    X(ProfilerHostInitialize)                  \
+    X(ProfilerHostGetBaseMetrics)              \
+    X(ProfilerHostConfigAddMetrics)            \
+    X(ProfilerHostGetConfigImageSize)          \
+    X(ProfilerHostGetConfigImage)              \
+    X(ProfilerHostEvaluateToGpuValues)         \
+    X(RangeProfilerEnable)                     \
+    X(RangeProfilerDisable)                    \
+    X(RangeProfilerGetCounterDataSize)         \
+    X(RangeProfilerCounterDataImageInitialize) \
+    X(RangeProfilerSetConfig)                  \
+    X(RangeProfilerStart)                      \
+    X(RangeProfilerStop)                       \
+    X(RangeProfilerDecodeData)                 \
+    X(RangeProfilerGetCounterDataInfo)
 
 typedef struct {
 #define PROBE_MEMBER(name) __typeof__(cupti##name) *(name);

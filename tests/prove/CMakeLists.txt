@@ -1,8 +1,8 @@
-tcmm_add_test(test_probe_metrics
-              SOURCES test_probe_metrics.c ../../src/probe/cupti_table.c
-                      ../../src/probe/find_cupti.c ../../src/probe/log.c ../../src/probe/metrics.c
-              LIBRARIES tcmm_cupti_headers dl)
-target_compile_definitions(test_probe_metrics PRIVATE CUDA_ROOT="${TCMM_CUDA_ROOT}")
+# CUPTI cannot load its catalogue under a sanitizer.
+if(NOT TCMM_SANITIZE)
+    tcmm_add_test(test_probe_metrics SOURCES test_probe_metrics.c LIBRARIES tcmm_probe_parts)
+    target_compile_definitions(test_probe_metrics PRIVATE CUDA_ROOT="${TCMM_CUDA_ROOT}")
+endif()
 
 # A folder of their own keeps the mock libraries from the other test programs.
 set(folder ${PROJECT_BINARY_DIR}/tests/prove)
