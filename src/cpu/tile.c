@@ -30,18 +30,29 @@ static void sum_over_k(tcmm_tile *tile, const tcmm_op *op, bool as_hopper, float
     }
 }
 
+/* One IEEE chain for each panel of k, added up in order. */
+static float ieee_panels(const tcmm_op *op, int64_t item, int64_t row, int64_t col) {
+    enum { PANEL = 64 };
+    const float *a = tcmm_element_at(&op->a, item, row, 0);
+    const float *b = tcmm_element_at(&op->b, item, 0, col);
+    float total = 0;
+    for (int64_t first = 0; first < op->a.cols; first += PANEL) {
+        float chain = 0;
+        for (int64_t l = first; l < first + PANEL && l < op->a.cols; l++)
+            chain = fmaf(a[l * op->a.col_stride], b[l * op->b.row_stride], chain);
+        total += chain;
+    }
+    return total;
+}
+
 /* Split floats cannot be trusted with sums that overflow, or that come near to underflow. */
 static void redo_extreme_sums(tcmm_tile *tile, const tcmm_op *op) {
-    bool have_chains = false;
     for (int64_t row = 0; row < tile->rows; row++)
-        for (int64_t i = row * tile->stride; i < row * tile->stride + tile->cols; i++) {
-            const float size = fabsf(tile->sums[i]);
-            if (size == 0 || (size >= 0x1p-100F && size < INFINITY))
-                continue;
-            if (!have_chains)
-                sum_over_k(tile, op, false, tile->spare);
-            have_chains = true;
-            tile->sums[i] = tile->spare[i];
+        for (int64_t col = 0; col < tile->cols; col++) {
+            float *sum = &tile->sums[row * tile->stride + col];
+            const float size = fabsf(*sum);
+            if (size != 0 && !(size >= 0x1p-100F && size < INFINITY))
+                *sum = ieee_panels(op, tile->item, tile->row + row, tile->col + col);
         }
 }
 

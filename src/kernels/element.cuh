@@ -35,6 +35,11 @@ TCMM_DEVICE uint32_t encode_real(float value, int dtype) {
     }
 }
 
+/* For f16 or bf16. */
+TCMM_DEVICE uint32_t encode_real_pair(float low, float high, int dtype) {
+    return dtype == TCMM_F16 ? f32_to_f16x2(low, high) : f32_to_bf16x2(low, high);
+}
+
 TCMM_DEVICE uint32_t load_bits(const void *data, int64_t offset, int bytes) {
     if (bytes == 4)
         return ((const uint32_t *)data)[offset];

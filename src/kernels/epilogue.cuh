@@ -20,22 +20,33 @@ TCMM_DEVICE epilogue_scalars load_scalars(const tcmm_epilogue *out) {
     return scalars;
 }
 
-/* x / (1 + 2^exponent) */
-TCMM_DEVICE float gate(float x, float exponent) {
-    return x * approximate_reciprocal(1.0F + approximate_exp2(exponent));
+/* Each smooth activation is x / (1 + 2^(x P(x^2))), for a polynomial P of its own. That form keeps
+ * the negative tail accurate, and one copy of the code serves all three. It is exact for GELU's
+ * tanh form and for SiLU. For GELU's erf form, P is a minimax fit that is within 4e-8 of the normal
+ * distribution function everywhere. Coefficients are from the highest power down. */
+enum { GATE_TERMS = 7 };
+static __constant__ const float gate_polynomials[3][GATE_TERMS] = {
+    {0, 0, 0, 0, 0, -0.102943240F, -2.30220820F},
+    {-5.06723907e-9F, 3.81631367e-7F, -1.14398345e-5F, 1.5957994e-4F, 9.404921e-5F, -0.104835123F,
+     -2.30220938F},
+    {0, 0, 0, 0, 0, 0, -1.44269504F}};
+
+TCMM_DEVICE float activate_smoothly(float x, int activation) {
+    const float *polynomial = gate_polynomials[activation - TCMM_GELU_TANH];
+    const float square = fminf(x * x, 100); /* beyond that, both GELUs are x or 0 */
+    float value = polynomial[0];
+#pragma unroll
+    for (int i = 1; i < GATE_TERMS; i++)
+        value = fmaf(value, square, polynomial[i]);
+    return x * approximate_reciprocal(1.0F + approximate_exp2(x * value));
 }
 
 TCMM_DEVICE float activate(float x, int activation) {
-    const float log2_e = 1.44269504F;
-    /* (1 + tanh u) / 2 = 1 / (1 + e^-2u), which keeps the negative tail accurate. */
-    const float linear = -2 * 0.797884561F * log2_e;
-    switch (activation) {
-    case TCMM_RELU: return x < 0 ? 0.0F : x;
-    case TCMM_GELU_TANH: return gate(x, x * fmaf(x * x, linear * 0.044715F, linear));
-    case TCMM_GELU_ERF: return 0.5F * x * (1.0F + erff(x * 0.707106781F));
-    case TCMM_SILU: return gate(x, -log2_e * x);
-    default: return x;
-    }
+    if (activation == TCMM_NO_ACTIVATION)
+        return x;
+    if (activation == TCMM_RELU)
+        return x < 0 ? 0.0F : x;
+    return activate_smoothly(x, activation);
 }
 
 TCMM_DEVICE float scale_at(const tcmm_view *scale, int64_t item, int64_t row, int64_t col) {

@@ -166,8 +166,9 @@ static void try_clusters(search *s, tcmm_plan plan) {
 }
 
 /* A set of tcmm_feed bits. */
-static unsigned feeds_for(const search *s, const tcmm_variant *variant, const tcmm_view *operand,
-                          int64_t rows) {
+static unsigned feeds_for(const search *s, const tcmm_variant *variant, bool is_a) {
+    const tcmm_view *operand = is_a ? &s->product.a : &s->product.b;
+    const int64_t rows = is_a ? s->product.m : s->product.n;
     enum {
         ALIGNED = 1 << TCMM_FEED_ALIGNED,
         PACKED = 1 << TCMM_FEED_PACKED,
@@ -180,15 +181,15 @@ static unsigned feeds_for(const search *s, const tcmm_variant *variant, const tc
     if (variant->depth > 1)
         return PACKED;
     const unsigned direct = variant->mode == TCMM_MODE_DIRECT ? DIRECT : 0;
-    if (tcmm_wgmma_aligned(operand, rows, s->product.k))
+    if (tcmm_wgmma_aligned(variant, &s->product, is_a))
         return ALIGNED | (s->limits->kernel ? direct : 0);
     return PACKED | direct;
 }
 
 static void try_feeds(search *s, tcmm_plan plan) {
     const tcmm_variant *variant = &tcmm_variants[plan.variant];
-    const unsigned of_a = feeds_for(s, variant, &s->product.a, s->product.m);
-    const unsigned of_b = feeds_for(s, variant, &s->product.b, s->product.n);
+    const unsigned of_a = feeds_for(s, variant, true);
+    const unsigned of_b = feeds_for(s, variant, false);
     for (int a = TCMM_FEED_ALIGNED; a <= TCMM_FEED_DIRECT; a++) {
         for (int b = TCMM_FEED_ALIGNED; b <= TCMM_FEED_DIRECT; b++) {
             const bool fetches = a == TCMM_FEED_DIRECT || b == TCMM_FEED_DIRECT;

@@ -3,9 +3,9 @@
 #include "plan/wgmma.h"
 
 static const double pack_launch_us = 2.2;
-static const double reduce_launch_us = 2.0;
+static const double reduce_launch_us = 2.5;
 static const double pack_share_of_bandwidth = 0.8;
-static const double reduce_bytes_per_sm_us = 20e3;
+static const double reduce_bytes_per_sm_us = 12e3;
 
 static double pack_us(const tcmm_plan *plan, const tcmm_pack_job *job, const tcmm_facts *facts) {
     if (!job->to)

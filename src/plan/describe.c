@@ -37,6 +37,8 @@ void tcmm_plan_name(const tcmm_plan *plan, const tcmm_op *op, char name[TCMM_PLA
     append_count(name, "blocks", plan->blocks_per_sm);
     const tcmm_product product = tcmm_product_of(op, plan->swap);
     append_count(name, "carry", tcmm_piece_counts(plan, &product).k);
+    if (!strchr(name, '/')) /* the kernel's name alone would stand for all of its plans */
+        append(name, "plain", 0);
     if (plan->tweak)
         append(name, "t", plan->tweak);
 }

@@ -62,7 +62,8 @@ void tcmm_plan_enumerate(const tcmm_op *op, const tcmm_facts *facts, const tcmm_
                          tcmm_plan_visitor *visit, void *context);
 
 /* Calls `launch` for each of the plan's launches, in stream order, until one fails. `workspace` is
- * on a 256-byte boundary, and its contents do not matter. */
+ * on a 256-byte boundary, and its contents do not matter. To only list the launches, it
+ * may be NULL. */
 typedef tcmm_status tcmm_launcher(const tcmm_launch *launch, void *context);
 tcmm_status tcmm_plan_run(const tcmm_plan *plan, const tcmm_op *op, const tcmm_facts *facts,
                           void *workspace, tcmm_launcher *launch, void *context);

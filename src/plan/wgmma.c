@@ -5,6 +5,7 @@
 
 #include "core/checked.h"
 #include "plan/pieces.h"
+#include "plan/simple.h"
 
 _Static_assert(sizeof(tcmm_wgmma_params) <= TCMM_MAX_PARAMS_BYTES, "the params fit in a launch");
 
@@ -34,10 +35,34 @@ static bool is_mappable(const tcmm_view *view, int64_t rows, int64_t cols) {
            is_tma_stride(view->batch_stride, view->batch_stride ? 2 : 1, bytes);
 }
 
-bool tcmm_wgmma_aligned(const tcmm_view *operand, int64_t rows, int64_t k) {
+bool tcmm_wgmma_aligned(const tcmm_variant *variant, const tcmm_product *product, bool is_a) {
+    const tcmm_view *operand = is_a ? &product->a : &product->b;
+    const int64_t rows = is_a ? product->m : product->n;
     const tcmm_view across_k = tcmm_view_transposed(*operand);
-    return is_mappable(operand, rows, k) ||
-           (tcmm_view_bytes(operand) == 2 && is_mappable(&across_k, k, rows));
+    const bool turns = is_a && variant->input == TCMM_INPUT_TF32 && variant->mode == TCMM_MODE_PLAIN;
+    return is_mappable(operand, rows, product->k) ||
+           ((turns || tcmm_view_bytes(operand) == 2) && is_mappable(&across_k, product->k, rows));
+}
+
+/* TMA may write whole 16-byte units, so it is kept away from rows that end inside one. */
+static int32_t store_limit_along_cols(const tcmm_view *d, int64_t rows, int64_t cols) {
+    if (d->col_stride != 1 || !is_mappable(d, rows, cols))
+        return 0;
+    return cols * tcmm_view_bytes(d) % TMA_ALIGNMENT == 0 ? INT32_MAX : (int32_t)cols;
+}
+
+static bool is_usual_type(const tcmm_variant *variant, int32_t dtype) {
+    return dtype == TCMM_WGMMA_WIDE_TYPE(variant->input) ||
+           dtype == TCMM_WGMMA_NARROW_TYPE(variant->input);
+}
+
+static int32_t store_limit_of(const tcmm_variant *variant, const tcmm_product *product) {
+    const tcmm_view *d = &product->out.d;
+    const tcmm_view turned = tcmm_view_transposed(*d);
+    if (!is_usual_type(variant, d->dtype))
+        return 0;
+    return d->col_stride == 1 ? store_limit_along_cols(d, product->m, product->n)
+                              : store_limit_along_cols(&turned, product->n, product->m);
 }
 
 static tcmm_map_recipe map_of(const tcmm_view *view, int64_t rows, int64_t cols, int64_t batch,
@@ -66,19 +91,23 @@ static tcmm_map_recipe map_of(const tcmm_view *view, int64_t rows, int64_t cols,
 static tcmm_wgmma_operand operand_of(const tcmm_variant *variant, const tcmm_product *product,
                                      bool is_a, tcmm_feed feed, int height, int sharing) {
     const tcmm_view *view = is_a ? &product->a : &product->b;
-    const int boxes = (int)tcmm_ceil_div(height, TCMM_WGMMA_ROWS);
+    const int64_t rows = is_a ? product->m : product->n;
+    const int bytes = tcmm_view_bytes(view);
     tcmm_wgmma_operand operand = {.panel_bytes = (uint32_t)height * TCMM_PANEL_BYTES,
                                   .batched = view->batch_stride && product->batch > 1};
     if (feed == TCMM_FEED_DIRECT) {
-        operand.fetch_boxes = (uint32_t)boxes;
+        operand.fetch_boxes = (uint32_t)tcmm_ceil_div(height, TCMM_WGMMA_ROWS);
+        operand.span = tcmm_span_of(view, rows, product->k, product->batch, bytes);
+        operand.runs_down = tcmm_runs_down(view);
         return operand;
     }
-    operand.transposed = !is_mappable(view, is_a ? product->m : product->n, product->k);
-    if (operand.transposed)
-        operand.panel_bytes = (uint32_t)boxes * TCMM_WGMMA_BOX_BYTES;
-    operand.tma_boxes = operand.transposed ? (uint32_t)boxes : 1;
+    /* A transposed panel is a run of square boxes. */
+    operand.transposed = !is_mappable(view, rows, product->k);
+    const int box_rows = operand.transposed ? TCMM_PANEL_BYTES / bytes : height;
+    operand.tma_boxes = (uint32_t)tcmm_ceil_div(height, box_rows);
+    operand.panel_bytes = operand.tma_boxes * (uint32_t)box_rows * TCMM_PANEL_BYTES;
     operand.tma_bytes = operand.panel_bytes * (uint32_t)variant->depth;
-    operand.share_rows = (uint32_t)((operand.transposed ? TCMM_WGMMA_ROWS : height) / sharing);
+    operand.share_rows = (uint32_t)(box_rows / sharing);
     return operand;
 }
 
@@ -105,9 +134,11 @@ static int room_for(const tcmm_facts *facts, int share) {
            TCMM_WGMMA_BARRIER_BYTES;
 }
 
-/* An f32 kernel uses two slots as scratch, and a lone consumer of two bands may read that far. */
-static int least_slots(const tcmm_variant *variant) {
-    return variant->depth > 1 || variant->groups == 1 ? 2 : 1;
+/* Storing by TMA works with one slot. Everything else that uses the slots needs two. */
+static int least_slots(const tcmm_variant *variant, const tcmm_product *product) {
+    const bool one_will_do = variant->depth == 1 && variant->groups == 2 && variant->tile_n <= 224 &&
+                             store_limit_of(variant, product) == INT32_MAX;
+    return one_will_do ? 1 : 2;
 }
 
 static int64_t inbox_bytes(const tcmm_plan *plan) {
@@ -123,13 +154,15 @@ int tcmm_wgmma_stages(const tcmm_plan *plan, const tcmm_work *work, const tcmm_f
     lay_out_stage(plan, &work->product, &params);
     const int room = room_for(facts, share);
     const int stage_bytes = (int)params.stage_bytes;
-    /* Slots come before a fifth stage, and before a ninth. */
-    int stages = (room - least_slots(variant) * slot_set_bytes(variant)) / stage_bytes;
-    for (int slots = 2; slots <= 4; slots *= 2) {
-        const int fewer = (room - slots * slot_set_bytes(variant)) / stage_bytes;
-        if (fewer >= 2 * slots && (slots == 2 || params.stage_bytes > 4 * TCMM_WGMMA_BOX_BYTES / 2))
-            stages = fewer;
-    }
+    const int set_bytes = slot_set_bytes(variant);
+    int stages = (room - least_slots(variant, &work->product) * set_bytes) / stage_bytes;
+    /* With long sums, stages hide more than slots do. */
+    const bool is_long = tcmm_steps(variant, &work->product) > 32;
+    for (int slots = 2; slots <= 4 && !is_long; slots *= 2)
+        if ((room - slots * set_bytes) / stage_bytes >= 2 * slots)
+            stages = (room - slots * set_bytes) / stage_bytes;
+    if (plan->tweak == 11)
+        stages = stages * 2 / 3;
     if (plan->tweak == 9)
         stages = (room - 4 * slot_set_bytes(variant)) / stage_bytes;
     stages = (int)tcmm_min(stages, TCMM_WGMMA_MAX_STAGES);
@@ -165,23 +198,34 @@ int64_t tcmm_wgmma_wave(const tcmm_plan *plan, const tcmm_facts *facts) {
     return tcmm_min(facts->clusters[size], plan->sms / size) * size * plan->blocks_per_sm;
 }
 
-/* TMA may write whole 16-byte units, so it is kept away from rows that end inside one. */
-static int32_t tma_cols_of(const tcmm_variant *variant, const tcmm_product *product) {
-    const tcmm_view *d = &product->out.d;
-    const int bytes = tcmm_view_bytes(d);
-    if (d->col_stride != 1 || !is_mappable(d, product->m, product->n) ||
-        variant->tile_n * bytes % TMA_ALIGNMENT != 0)
-        return 0;
-    return product->n * bytes % TMA_ALIGNMENT == 0 ? INT32_MAX : (int32_t)product->n;
+static uint32_t bias_kind_of(const tcmm_view *bias) {
+    if (!bias->data)
+        return TCMM_NO_BIAS;
+    if (bias->dtype == TCMM_S32 || tcmm_view_bytes(bias) == 1 || (bias->row_stride && bias->col_stride))
+        return TCMM_BIAS_OF_BOTH;
+    return bias->col_stride ? TCMM_BIAS_OF_COLS : TCMM_BIAS_OF_ROWS;
 }
 
-static bool only_scales_rows(const tcmm_epilogue *out) {
-    return !out->c.data && !out->bias.data && !out->col_scale.col_stride && !out->alpha_pointer &&
-           out->activation == TCMM_NO_ACTIVATION;
+static void describe_epilogue(const tcmm_variant *variant, tcmm_wgmma_params *params) {
+    const tcmm_epilogue *out = &params->product.out;
+    const tcmm_view *c = &out->c;
+    const bool is_unscaled = out->d.dtype == TCMM_S32
+                                 ? out->alpha.whole == 1
+                                 : out->alpha.real == 1 && variant->input != TCMM_INPUT_S8;
+    params->plain = is_unscaled && !out->row_scale.data && !out->col_scale.data && !c->data &&
+                    !out->bias.data && out->activation == TCMM_NO_ACTIVATION;
+    params->bias_kind = bias_kind_of(&out->bias);
+    params->c_in_pairs = is_usual_type(variant, c->dtype) && c->col_stride == 1 &&
+                         (uintptr_t)c->data % (2 * (size_t)tcmm_view_bytes(c)) == 0 &&
+                         c->row_stride % 2 == 0 && c->batch_stride % 2 == 0;
+    params->store_limit = store_limit_of(variant, &params->product);
+    params->store_transposed = out->d.col_stride != 1;
 }
 
-static uint32_t form_of(const tcmm_wgmma_params *params) {
+static uint32_t form_of(const tcmm_plan *plan, const tcmm_wgmma_params *params) {
     const tcmm_product *product = &params->product;
+    if (tcmm_variants[plan->variant].depth > 1)
+        return plan->swap;
     return (params->a.transposed || product->a.dtype == TCMM_E5M2) |
            (params->b.transposed || product->b.dtype == TCMM_E5M2) << 1;
 }
@@ -207,7 +251,6 @@ void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tc
         .steps = (uint32_t)tcmm_steps(variant, &work->product),
         .cluster_k = (uint32_t)plan->cluster_k,
         .stages = (uint32_t)plan->stages,
-        .tma_cols = tma_cols_of(variant, &work->product),
     };
     lay_out_stage(plan, &work->product, params);
     params->a.l2_policy = policy_of(&params->a, work, work->order.cols);
@@ -220,9 +263,9 @@ void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tc
         params->a.l2_policy = evict_last;
     if (plan->tweak == 6)
         params->b.l2_policy = evict_first;
-    params->form = form_of(params);
+    params->form = form_of(plan, params);
     params->slots = slots_for(variant, params, facts);
-    params->plain = params->tma_cols == INT32_MAX && only_scales_rows(&work->product.out);
+    describe_epilogue(variant, params);
 }
 
 static tcmm_map_recipe operand_map(const tcmm_variant *variant, const tcmm_wgmma_params *params,
@@ -242,10 +285,24 @@ static tcmm_map_recipe operand_map(const tcmm_variant *variant, const tcmm_wgmma
     return map;
 }
 
+static tcmm_map_recipe output_map(const tcmm_variant *variant, const tcmm_wgmma_params *params) {
+    const tcmm_product *product = &params->product;
+    if (!params->store_limit)
+        return (tcmm_map_recipe){0};
+    if (!params->store_transposed)
+        return map_of(&product->out.d, product->m, product->n, product->batch, TCMM_WGMMA_WARP_ROWS);
+    const tcmm_view turned = tcmm_view_transposed(product->out.d);
+    const int bytes = tcmm_view_bytes(&turned);
+    tcmm_map_recipe map = map_of(&turned, product->n, product->m, product->batch,
+                                 (uint32_t)tcmm_wgmma_box_cols(variant->tile_n, bytes, true));
+    map.box[0] = TCMM_WGMMA_WARP_ROWS;
+    map.swizzle_bytes = (uint32_t)(TCMM_WGMMA_WARP_ROWS * bytes);
+    return map;
+}
+
 void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts,
                        tcmm_launch *launch) {
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
-    const tcmm_product *product = &work->product;
     tcmm_wgmma_params params;
     tcmm_wgmma_params_of(plan, work, facts, &params);
     const int64_t in_each_step =
@@ -257,7 +314,7 @@ void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_
         .cluster = (uint32_t)cluster_blocks(plan),
         .shared_bytes = tcmm_wgmma_shared_bytes(variant, &params),
         .map_count = 3,
-        .maps = {operand_map(variant, &params, true), operand_map(variant, &params, false)},
+        .maps = {operand_map(variant, &params, true), operand_map(variant, &params, false), output_map(variant, &params)},
         .instruction_count = (int64_t)work->order.tiles * params.steps * in_each_step,
     };
     if (plan->tweak == 7 || plan->tweak == 8)
@@ -266,9 +323,6 @@ void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_
         const int64_t waves = tcmm_ceil_div(params.units, launch->blocks);
         launch->blocks = (uint32_t)tcmm_round_up(tcmm_ceil_div(params.units, waves), launch->cluster);
     }
-    if (params.tma_cols)
-        launch->maps[2] =
-            map_of(&product->out.d, product->m, product->n, product->batch, TCMM_WGMMA_WARP_ROWS);
     memcpy(launch->params, &params, sizeof params);
 }
 

@@ -4,8 +4,8 @@
 
 #include "plan/engine.h"
 
-/* Whether TMA can load this operand (rows x k) where it lies. */
-bool tcmm_wgmma_aligned(const tcmm_view *operand, int64_t rows, int64_t k);
+/* Whether the row can have TMA load a, or else b, where it lies. */
+bool tcmm_wgmma_aligned(const tcmm_variant *variant, const tcmm_product *product, bool is_a);
 
 /* The most blocks that run at once; 0 if not even one cluster fits. */
 int64_t tcmm_wgmma_wave(const tcmm_plan *plan, const tcmm_facts *facts);

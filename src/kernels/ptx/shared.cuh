@@ -15,6 +15,12 @@ TCMM_DEVICE uint32_t shared_load(uint32_t address, int bytes) {
     return value;
 }
 
+TCMM_DEVICE uint2 shared_load_64(uint32_t address) {
+    uint2 value;
+    asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(value.x), "=r"(value.y) : "r"(address) : "memory");
+    return value;
+}
+
 TCMM_DEVICE uint4 shared_load_128(uint32_t address) {
     uint4 value;
     asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
@@ -39,6 +45,13 @@ TCMM_DEVICE void shared_store_64(uint32_t address, uint32_t low, uint32_t high) 
 /* Four 8x8 matrices of 16-bit values. Lane 8i + r gives the address of row r of matrix i. */
 TCMM_DEVICE void shared_store_matrices(uint32_t address, const uint32_t matrices[4]) {
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+                 "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
+                 : "memory");
+}
+
+/* The same, but each matrix is transposed on the way. */
+TCMM_DEVICE void shared_store_matrices_transposed(uint32_t address, const uint32_t matrices[4]) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
                  "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
                  : "memory");
 }

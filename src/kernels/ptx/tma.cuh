@@ -51,6 +51,6 @@ TCMM_DEVICE void tma_wait_stores_read(uint32_t pending) {
         asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
-TCMM_DEVICE void prefetch_line(const void *address) {
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+TCMM_DEVICE void prefetch_to_l2(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

@@ -65,6 +65,24 @@ TCMM_DEVICE void wgmma(sum_t *d, uint32_t a, uint32_t b, uint32_t accumulate, in
 #endif
 }
 
+/* d += a x b^T for tf32, with a in registers: rows lane / 4 and + 8, at k = lane % 4 and then + 4.
+ * They travel in pairs so that three operands come first, as above. */
+TCMM_DEVICE void wgmma_from_registers(sum_t *d, const uint32_t a[4], uint32_t b) {
+#if TCMM_INPUT == TCMM_INPUT_TF32
+    uint64_t pairs[2];
+    asm("mov.b64 %0, {%2, %3}; mov.b64 %1, {%4, %5};"
+        : "=l"(pairs[0]), "=l"(pairs[1])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));
+    // clang-format off
+    asm volatile("{ .reg .b32 a<4>; .reg .b64 b;"
+                 "  mov.b64 {a0, a1}, %0; mov.b64 {a2, a3}, %1; mov.b64 b, {%2, 0x40000040};"
+                 "  wgmma.mma_async.sync.aligned.m64n" WGMMA_QUOTE(TCMM_TILE_N) "k8.f32.tf32.tf32"
+                 "  {" WGMMA_JOIN(WGMMA_TEXT_, TCMM_TILE_N) "}, {a0, a1, a2, a3}, b, 1, 1, 1; }"
+                 : "+l"(pairs[0]), "+l"(pairs[1]), "+r"(b), WGMMA_JOIN(WGMMA_SUMS_, TCMM_TILE_N)(d));
+    // clang-format on
+#endif
+}
+
 /* Orders ordinary accesses to accumulator registers before the wgmmas that follow. */
 TCMM_DEVICE void wgmma_fence(void) {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
@@ -87,6 +105,9 @@ TCMM_DEVICE void wgmma_pin(sum_t *d) {
     asm volatile("" : WGMMA_JOIN(WGMMA_SUMS_, TCMM_TILE_N)(d)::"memory");
 }
 
+/* sum_value is the number that a wgmma left in a register; sum_bits and sum_real only look at its
+ * bits. With plain casts the compiler would keep sums in the other type, and copy them at every
+ * wgmma. */
 #if TCMM_INPUT == TCMM_INPUT_S8
 TCMM_DEVICE uint32_t sum_bits(sum_t sum) {
     return sum;
@@ -97,8 +118,17 @@ TCMM_DEVICE sum_t sum_from_bits(uint32_t bits) {
 TCMM_DEVICE float sum_value(sum_t sum) {
     return __int2float_rn((int32_t)sum);
 }
+TCMM_DEVICE float sum_real(sum_t sum) {
+    float real;
+    asm("mov.b32 %0, %1;" : "=f"(real) : "r"(sum));
+    return real;
+}
+TCMM_DEVICE sum_t sum_from_real(float real) {
+    sum_t sum;
+    asm("mov.b32 %0, %1;" : "=r"(sum) : "f"(real));
+    return sum;
+}
 #else
-/* With plain casts the compiler would keep the sums as integers, and copy them at every wgmma. */
 TCMM_DEVICE uint32_t sum_bits(sum_t sum) {
     uint32_t bits;
     asm("mov.b32 %0, %1;" : "=r"(bits) : "f"(sum));
@@ -112,13 +142,20 @@ TCMM_DEVICE sum_t sum_from_bits(uint32_t bits) {
 TCMM_DEVICE float sum_value(sum_t sum) {
     return sum;
 }
+TCMM_DEVICE float sum_real(sum_t sum) {
+    return sum;
+}
+TCMM_DEVICE sum_t sum_from_real(float real) {
+    return real;
+}
 #endif
 
 /* A whole warpgroup hands registers back, or waits for more. `count` is a constant. */
 #define RELEASE_REGISTERS(count) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(+(count)))
 #define CLAIM_REGISTERS(count) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(+(count)))
 
-/* A copy that the compiler cannot turn into a select. */
+/* A copy that the compiler cannot see through: it neither works the value out again nor turns a
+ * comparison with it into an array index. */
 TCMM_DEVICE uint32_t opaque(uint32_t value) {
     uint32_t copy;
     asm volatile("mov.b32 %0, %1;" : "=r"(copy) : "r"(value));

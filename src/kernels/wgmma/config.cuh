@@ -32,6 +32,10 @@ enum {
     PROMOTES = INPUT == TCMM_INPUT_FP8 || IS_SPLIT,
     ELEMENT_BYTES = INPUT == TCMM_INPUT_TF32 ? 4 : IS_FP8 || IS_WHOLE ? 1 : 2,
     PANEL_ELEMENTS = TCMM_PANEL_BYTES / ELEMENT_BYTES,
+    /* wgmma reads transposed 16-bit panels itself. A transposed tf32 a goes through registers. */
+    TURNS_A = INPUT == TCMM_INPUT_TF32 && TCMM_MODE == TCMM_MODE_PLAIN,
+    TRANSPOSES = IS_16_BIT || TURNS_A,
+    TRANSPOSED_BOX_BYTES = PANEL_ELEMENTS * TCMM_PANEL_BYTES,
 
     /* Threads start with equal shares of the registers. Large tiles move them to the consumers. */
     SUM_REGISTERS = (BANDS + PROMOTES) * SUMS,

@@ -1,11 +1,13 @@
 /* A consumer warp's life: for each of its units, multiply and then store. */
 #pragma once
 
+#include "kernels/wgmma/addends.cuh"
 #include "kernels/wgmma/floats.cuh"
-#include "kernels/wgmma/general_epilogue.cuh"
 #include "kernels/wgmma/multiply.cuh"
 #include "kernels/wgmma/partials.cuh"
-#include "kernels/wgmma/plain_epilogue.cuh"
+#include "kernels/wgmma/store_boxes.cuh"
+#include "kernels/wgmma/store_rows.cuh"
+#include "kernels/wgmma/vectors.cuh"
 
 /* Ping-pong consumers take turns on the Tensor Cores. That also keeps one from running a whole lap
  * ahead in the ring, where parities would mislead it. Barrier 0 is the block's own. */
@@ -21,6 +23,35 @@ TCMM_DEVICE uint32_t bands_inside(const tcmm_wgmma_params *p, corner strip) {
     return strip.col < (int)p->product.n ? live : 0;
 }
 
+TCMM_DEVICE void apply_activation(const tcmm_wgmma_params *p, sum_t sums[BANDS][SUMS]) {
+    const int activation = p->product.out.activation;
+    sum_t *all = sums[0];
+    if (activation == TCMM_RELU && output_is_whole(p)) {
+#pragma unroll
+        for (int i = 0; i < BANDS * SUMS; i++)
+            all[i] = sum_from_bits(max((int)sum_bits(all[i]), 0));
+    } else if (activation == TCMM_RELU) {
+#pragma unroll
+        for (int i = 0; i < BANDS * SUMS; i++)
+            all[i] = sum_from_real(activate(sum_real(all[i]), TCMM_RELU));
+    } else if (activation != TCMM_NO_ACTIVATION) {
+#pragma unroll
+        for (int i = 0; i < BANDS * SUMS; i++)
+            all[i] = sum_from_real(activate_smoothly(sum_real(all[i]), activation));
+    }
+}
+
+/* The steps of kernels/epilogue.cuh, each one pass over the registers that costs nothing when it
+ * is not asked for. */
+TCMM_DEVICE void apply_epilogue(const tcmm_wgmma_params *p, uint32_t warp, corner first,
+                                sum_t sums[BANDS][SUMS]) {
+    const epilogue_scalars scalars = load_scalars(&p->product.out);
+    apply_scales(p, warp, scalars.alpha, sums);
+    apply_addends(p, scalars.beta, first, sums);
+    apply_vector_bias(p, warp, sums);
+    apply_activation(p, sums);
+}
+
 TCMM_DEVICE void store_unit(const tcmm_wgmma_params *p, output_queue *queue, work_unit unit,
                             corner strip, sum_t sums[BANDS][SUMS]) {
     uint32_t live = bands_inside(p, strip);
@@ -32,10 +63,16 @@ TCMM_DEVICE void store_unit(const tcmm_wgmma_params *p, output_queue *queue, wor
         store_partials(p, queue->warp, unit, live, sums);
         return;
     }
-    if (IS_SPLIT)
+    if (IS_SPLIT) {
         finish_floats(p, queue->warp, strip, sums[0]);
-    if (!p->plain || !store_plain(p, queue, strip, live, sums))
-        store_general(p, queue, strip, live, sums);
+        stage_vectors(p, queue->warp, strip);
+    }
+    if (!p->plain)
+        apply_epilogue(p, queue->warp, strip, sums);
+    if (can_store_boxes(p, strip))
+        store_boxes(p, queue, strip, live, sums);
+    else
+        store_rows(p, queue->warp, strip, live, sums);
 }
 
 TCMM_DEVICE void consume(const tcmm_wgmma_params *p, const tensor_map *d_map, uint32_t warp) {
@@ -48,23 +85,24 @@ TCMM_DEVICE void consume(const tcmm_wgmma_params *p, const tensor_map *d_map, ui
         const work_unit whole = {index, 0, 0, p->steps};
         const work_unit unit = PINGPONG ? whole : unit_at(p, index);
         sum_t sums[BANDS][SUMS];
-        const bool carried = p->carry;
-        if (carried)
-            load_carry(p, warp, unit.tile, sums);
+        start_sums(p, warp, unit.tile, sums);
         const stage_zero zero = stage_zero_of(p, warp);
         if (PINGPONG && index != blockIdx.x) {
             ring_skip(p, &at, p->steps);
             named_barrier_wait(turn_barrier(consumer), 256);
         }
-        multiply_begin(p, zero, &at, unit.steps, carried, sums);
+        multiply_begin(p, zero, &at, unit.steps, sums);
         if (PINGPONG && index + gridDim.x < p->units)
             named_barrier_arrive(turn_barrier(1 - consumer), 256);
 
-        /* The last step is still running: a free moment for the divisions and the prefetches. */
+        /* The last step is still running: a free moment for the divisions and for loads. */
         corner strip = tile_corner(p, unit.tile);
         strip.row += first_row_in_tile(warp);
-        if (!p->plain)
-            prefetch_terms(p, strip);
+        if (!p->plain && unit.tile < p->partials.first_tile) {
+            prefetch_c(p, strip);
+            if (!IS_SPLIT)
+                stage_vectors(p, warp, strip);
+        }
         multiply_end(p, zero, at, sums);
         store_unit(p, &queue, unit, strip, sums);
     }

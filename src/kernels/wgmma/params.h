@@ -5,6 +5,7 @@
 #ifndef TCMM_KERNELS_WGMMA_PARAMS_H
 #define TCMM_KERNELS_WGMMA_PARAMS_H
 
+#include "kernels/span.h"
 #include "kernels/tile_order.h"
 #include "kernels/variants.h"
 
@@ -21,7 +22,24 @@ enum {
 /* A warp for each operand is enough for TMA, but only whole warpgroups can give up registers. */
 #define TCMM_WGMMA_THREADS(groups, mode) ((mode) == TCMM_MODE_DIRECT ? 512 : (groups) == 1 ? TCMM_WGMMA_SMALL_THREADS : 384)
 
+/* The types of c and d that have paths of their own. They are equal if there is only one. */
+#define TCMM_WGMMA_WIDE_TYPE(input) ((input) == TCMM_INPUT_S8 ? TCMM_S32 : TCMM_F32)
+#define TCMM_WGMMA_NARROW_TYPE(input) \
+    ((input) == TCMM_INPUT_F16 ? TCMM_F16 : (input) == TCMM_INPUT_TF32 || (input) >= TCMM_INPUT_F32 ? TCMM_F32 : TCMM_BF16)
+
+/* The columns in a box of d, whose rows are one warp's. Transposed boxes divide the tile. */
+TCMM_SHARED_CODE int tcmm_wgmma_box_cols(int tile_n, int bytes, bool transposed) {
+    const int most = TCMM_PANEL_BYTES / bytes;
+    const int divisor = tile_n & -tile_n;
+    return transposed && divisor < most ? divisor : most;
+}
+
+/* The axes along which the bias varies. Any that is not a vector of f16, bf16 or f32 is BOTH. */
+enum { TCMM_NO_BIAS, TCMM_BIAS_OF_COLS, TCMM_BIAS_OF_ROWS, TCMM_BIAS_OF_BOTH };
+
 typedef struct {
+    tcmm_span span;     /* these two are for fetch.cuh */
+    uint32_t runs_down;
     uint64_t l2_policy;
     uint32_t offset;      /* of its first panel in a stage */
     uint32_t panel_bytes; /* from one plane's panel to the next */
@@ -51,11 +69,14 @@ typedef struct {
     uint32_t units;     /* of work: whole tiles, and ranges of split ones */
     uint32_t steps;     /* stages that cover k */
     uint32_t cluster_k; /* if above 1, there is a block for each unit */
-    uint32_t form;      /* see ptx/wgmma.cuh */
+    uint32_t form;      /* see ptx/wgmma.cuh. For tf32, 1 if a is transposed; for planes, if swapped */
     uint32_t stages, stage_bytes;
     uint32_t slots;     /* for each consumer warp: 1, 2 or 4 */
-    int32_t tma_cols;   /* TMA may store the boxes of d that end at or before this column */
-    uint32_t plain;     /* the epilogue only scales rows, and TMA may store every box */
+    int32_t store_limit; /* TMA may store strips that end at or before this, along d's adjacent axis */
+    uint32_t store_transposed; /* that axis is m */
+    uint32_t plain;      /* the sums are stored as they are */
+    uint32_t bias_kind;
+    uint32_t c_in_pairs; /* c has a usual type, and its rows are aligned pairs */
 } tcmm_wgmma_params;
 
 #endif

@@ -2,12 +2,7 @@
  * Bit i of `live` says whether this warp's rows of band i matter. */
 #pragma once
 
-#include "kernels/ptx/shared.cuh"
-#include "kernels/wgmma/ring.cuh"
-
-TCMM_DEVICE int first_row_in_tile(uint32_t warp) {
-    return warp / 4 % TEAM * BANDS * TCMM_WGMMA_ROWS + warp % 4 * TCMM_WGMMA_WARP_ROWS;
-}
+#include "kernels/wgmma/strip.cuh"
 
 /* Where this lane's first pair lies among packed row-major tiles. */
 TCMM_DEVICE int64_t first_pair(int64_t tile, uint32_t warp) {
@@ -19,8 +14,14 @@ TCMM_DEVICE int pair_offset(int band, int pair) {
     return (band * TCMM_WGMMA_ROWS + pair % 2 * 8) * (TILE_N / 2) + pair / 2 * 4;
 }
 
-TCMM_DEVICE void load_carry(const tcmm_wgmma_params *p, uint32_t warp, uint32_t tile,
+TCMM_DEVICE void start_sums(const tcmm_wgmma_params *p, uint32_t warp, uint32_t tile,
                             sum_t sums[BANDS][SUMS]) {
+    if (!p->carry) {
+#pragma unroll
+        for (int i = 0; i < BANDS * SUMS; i++)
+            sums[i / SUMS][i % SUMS] = 0;
+        return;
+    }
     const uint2 *pairs = (const uint2 *)p->carry + first_pair(tile, warp);
 #pragma unroll
     for (int band = 0; band < BANDS; band++) {
@@ -48,7 +49,7 @@ TCMM_DEVICE void store_partials(const tcmm_wgmma_params *p, uint32_t warp, work_
     }
 }
 
-/* Each strip (one warp's rows of one band) is dealt to one of the cluster's splits. Its owner
+/* Each strip is dealt to one of the cluster's splits. Its owner
  * receives every split's sums in an inbox, which lies over the drained ring. */
 enum { GROUP_BYTES = 32 * 16, STRIP_BYTES = GROUPS * GROUP_BYTES };
 

@@ -27,7 +27,7 @@ TCMM_DEVICE tma_feed feed_of(const tcmm_wgmma_params *p, const tensor_map *a_map
     const uint32_t partner = rank ^ (of_a ? p->order.cluster_m : 1);
     const int skipped = shared && partner < rank ? (int)operand->share_rows : 0;
     const int row = of_a ? tile.row : tile.col;
-    const bool transposed = IS_16_BIT && operand->transposed;
+    const bool transposed = TRANSPOSES && operand->transposed;
     const tma_feed feed = {of_a ? a_map : b_map,
                            operand,
                            transposed ? row : 0,
@@ -42,7 +42,7 @@ TCMM_DEVICE tma_feed feed_of(const tcmm_wgmma_params *p, const tensor_map *a_map
 TCMM_DEVICE void load_step(const tcmm_wgmma_params *p, const tma_feed *feed, uint32_t step,
                            uint32_t stage) {
     const tcmm_wgmma_operand *operand = feed->operand;
-    const bool transposed = IS_16_BIT && operand->transposed;
+    const bool transposed = TRANSPOSES && operand->transposed;
     const int k = (int)step * PLANES * PANEL_ELEMENTS;
     const int y = feed->y + (transposed ? k : 0);
     int x = feed->x + (transposed ? 0 : k);
@@ -53,7 +53,7 @@ TCMM_DEVICE void load_step(const tcmm_wgmma_params *p, const tma_feed *feed, uin
     if (DIRECT && !operand->tma_boxes)
         return;
     /* Planes follow each other along x just as the boxes of a transposed panel do. */
-    uint32_t boxes = IS_16_BIT ? operand->tma_boxes : PLANES;
+    uint32_t boxes = TRANSPOSES ? operand->tma_boxes : PLANES;
 #pragma unroll 1
     do {
         if (feed->blocks) {
@@ -64,7 +64,7 @@ TCMM_DEVICE void load_step(const tcmm_wgmma_params *p, const tma_feed *feed, uin
             tma_load(to, feed->map, x, y, feed->z, barrier, operand->l2_policy);
         }
         x += PANEL_ELEMENTS;
-        to += IS_SPLIT ? operand->panel_bytes : TCMM_WGMMA_BOX_BYTES;
+        to += IS_SPLIT ? operand->panel_bytes : TRANSPOSED_BOX_BYTES;
     } while (--boxes);
 }
 
@@ -119,6 +119,8 @@ TCMM_DEVICE fetched_box box_at(const tcmm_wgmma_params *p, corner tile, uint32_t
     box.source = fetch_source_of(of_a ? &p->product.a : &p->product.b,
                                  of_a ? p->product.m : p->product.n, p->product.k, p->product.batch,
                                  ELEMENT_BYTES);
+    box.source.span = operand->span; /* these two cost less to read than to work out */
+    box.source.transposed = operand->runs_down;
     box.source.round_to_tf32 = INPUT == TCMM_INPUT_TF32;
     box.window = fetch_window_at(&box.source, tile.item, (of_a ? tile.row : tile.col) + first,
                                  (int)step * PANEL_ELEMENTS);

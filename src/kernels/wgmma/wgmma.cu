@@ -29,7 +29,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
             tma_prefetch_map(&a_map);
         if (p.b.tma_boxes)
             tma_prefetch_map(&b_map);
-        if (p.tma_cols)
+        if (p.store_limit)
             tma_prefetch_map(&d_map);
     }
     set_up_barriers(&p);

@@ -1,0 +1,132 @@
+/* Stores strips by TMA, a slot at a time, for an aligned d of one of the two usual types. */
+#pragma once
+
+#include "kernels/element.cuh"
+#include "kernels/wgmma/strip.cuh"
+
+typedef struct {
+    const tensor_map *map;
+    uint32_t warp;
+    uint32_t slots_sent;
+} output_queue;
+
+TCMM_DEVICE uint32_t take_slot(const tcmm_wgmma_params *p, output_queue *queue) {
+    wait_for_slots(p->slots - 1);
+    return slots_start(p, queue->warp) +
+           (queue->slots_sent++ & (p->slots - 1)) * TCMM_WGMMA_SLOT_BYTES;
+}
+
+TCMM_DEVICE void send_slot(const tcmm_wgmma_params *p, const output_queue *queue, uint32_t slot,
+                           int x, int y, int item) {
+    fence_shared_for_async();
+    __syncwarp(); /* every lane's writes to the slot, before TMA reads it */
+    if (elect_one())
+        tma_store(queue->map, x, y, item, slot, p->store_policy);
+    tma_commit_stores();
+}
+
+/* Where a byte lies in a slot of rows `pitch` bytes long, under the swizzle of that size. */
+TCMM_DEVICE uint32_t swizzled(int row, int byte, int pitch) {
+    return row * pitch + (byte ^ row * pitch / 128 % (pitch / 16) << 4);
+}
+
+/* `groups` groups of 16-bit values, two at a time. A lone group is written twice over. */
+TCMM_DEVICE void stage_narrow(uint32_t slot, const sum_t *sums, int groups, bool transposed) {
+    const int lane = lane_index();
+#pragma unroll
+    for (int group = 0; group < groups; group += 2) {
+        uint32_t matrices[4];
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const sum_t *pair = sums + (4 * group + 2 * i) % (4 * groups);
+            matrices[i] = encode_real_pair(sum_real(pair[0]), sum_real(pair[1]), NARROW_TYPE);
+        }
+        const int col = 8 * (group + lane / 16);
+        if (transposed)
+            shared_store_matrices_transposed(slot + swizzled(col + lane % 8, lane / 8 % 2 * 16, 32),
+                                             matrices);
+        else
+            shared_store_matrices(slot + swizzled(lane % 16, 2 * col, 128), matrices);
+    }
+}
+
+TCMM_DEVICE void stage_wide(uint32_t slot, const sum_t *sums, int groups, bool transposed) {
+#pragma unroll
+    for (int i = 0; i < 4 * groups; i += 2) {
+        if (transposed) {
+            const uint32_t to = slot + i / 4 * 8 * 64 + swizzled(col_of(0), 4 * row_of(i), 64);
+            shared_store_32(to, sum_bits(sums[i]));
+            shared_store_32(to + 64, sum_bits(sums[i + 1]));
+        } else {
+            shared_store_64(slot + half_of(i) * 8 * 128 + swizzled(row_of(0), 4 * col_of(i), 128),
+                            sum_bits(sums[i]), sum_bits(sums[i + 1]));
+        }
+    }
+}
+
+/* A tile's last `width` bytes, where a whole box would reach into the next tile. */
+TCMM_DEVICE void copy_narrow_box(const tcmm_wgmma_params *p, uint32_t slot, corner box, int width,
+                                 int bytes) {
+    const tcmm_view *d = &p->product.out.d;
+    const int row = lane_index() % 16;
+    char *to = (char *)d->data + view_offset(d, box.item, box.row + row, box.col) * bytes;
+    __syncwarp(); /* every lane's writes to the slot, before other lanes read it */
+#pragma unroll
+    for (int first = 0; first < width; first += 32) {
+        const int byte = first + lane_index() / 16 * 16;
+        if (byte < width && box.row + row <= last_row(p))
+            *(uint4 *)(to + byte) = shared_load_128(slot + swizzled(row, byte, 128));
+    }
+    tma_commit_stores(); /* an empty group, since slots are counted by groups */
+}
+
+TCMM_DEVICE void store_strip_boxes(const tcmm_wgmma_params *p, output_queue *queue, corner strip,
+                                   const sum_t *sums, int bytes, bool transposed) {
+    const int box_groups = tcmm_wgmma_box_cols(TILE_N, bytes, transposed) / 8;
+#pragma unroll
+    for (int first = 0; first < GROUPS; first += box_groups) {
+        const corner box = {strip.item, strip.row, strip.col + 8 * first};
+        if (box.col > last_col(p))
+            break;
+        const int groups = min(box_groups, GROUPS - first);
+        const uint32_t slot = take_slot(p, queue);
+        if (bytes == 2)
+            stage_narrow(slot, sums + 4 * first, groups, transposed);
+        else
+            stage_wide(slot, sums + 4 * first, groups, transposed);
+        if (transposed)
+            send_slot(p, queue, slot, box.row, box.col, box.item);
+        else if (groups == box_groups || box.col + 8 * groups > last_col(p))
+            send_slot(p, queue, slot, box.col, box.row, box.item);
+        else
+            copy_narrow_box(p, slot, box, 8 * groups * bytes, bytes);
+    }
+}
+
+TCMM_DEVICE void store_boxes_as(const tcmm_wgmma_params *p, output_queue *queue, corner first,
+                                uint32_t live, const sum_t sums[BANDS][SUMS], int bytes,
+                                bool transposed) {
+#pragma unroll
+    for (int band = 0; band < BANDS; band++)
+        if (live >> band & 1)
+            store_strip_boxes(p, queue, strip_of(first, band), sums[band], bytes, transposed);
+}
+
+TCMM_DEVICE bool can_store_boxes(const tcmm_wgmma_params *p, corner first) {
+    const int end = p->store_transposed ? strip_of(first, BANDS - 1).row + TCMM_WGMMA_WARP_ROWS
+                                        : first.col + TILE_N;
+    return end <= p->store_limit;
+}
+
+TCMM_DEVICE void store_boxes(const tcmm_wgmma_params *p, output_queue *queue, corner first,
+                             uint32_t live, const sum_t sums[BANDS][SUMS]) {
+    const bool narrow = NARROW_TYPE != WIDE_TYPE && p->product.out.d.dtype == NARROW_TYPE;
+    if (narrow && !p->store_transposed)
+        store_boxes_as(p, queue, first, live, sums, 2, false);
+    else if (narrow)
+        store_boxes_as(p, queue, first, live, sums, 2, true);
+    else if (!p->store_transposed)
+        store_boxes_as(p, queue, first, live, sums, 4, false);
+    else
+        store_boxes_as(p, queue, first, live, sums, 4, true);
+}

@@ -1,0 +1,155 @@
+/* Stores strips without TMA: any d, at any alignment.
+ *
+ * Eight rows of up to 480 bytes at a time go into two slots, each shifted to lie as it will in d
+ * modulo 16 bytes. All but a row's two ends then leave as aligned 16-byte vectors. */
+#pragma once
+
+#include "kernels/element.cuh"
+#include "kernels/wgmma/strip.cuh"
+
+enum { SPAN_BYTES = 480, ROW_PITCH = SPAN_BYTES + 16 };
+static_assert(8 * ROW_PITCH + 16 <= 2 * TCMM_WGMMA_SLOT_BYTES, "eight rows fit in two slots");
+
+TCMM_DEVICE int spans_in_tile(int bytes) {
+    return (TILE_N * bytes + SPAN_BYTES - 1) / SPAN_BYTES;
+}
+
+TCMM_DEVICE int span_groups(int bytes) {
+    return (GROUPS + spans_in_tile(bytes) - 1) / spans_in_tile(bytes);
+}
+
+/* Up to eight rows of one span, in d. */
+typedef struct {
+    char *start;
+    int64_t row_bytes;
+    int rows, cols;
+} row_block;
+
+TCMM_DEVICE int shift_of(const row_block *block, int row) {
+    return ((uint32_t)(uintptr_t)block->start + row * (uint32_t)block->row_bytes) % 16;
+}
+
+TCMM_DEVICE void stage_span_as(uint32_t to, const sum_t *sums, int groups, int dtype) {
+#pragma unroll
+    for (int group = 0; group < groups; group++, sums += 4) {
+        if (element_bytes(dtype) == 4) {
+            shared_store_32(to + 32 * group, sum_bits(sums[0]));
+            shared_store_32(to + 32 * group + 4, sum_bits(sums[1]));
+            continue;
+        }
+        const uint32_t pair = encode_real_pair(sum_real(sums[0]), sum_real(sums[1]), dtype);
+        shared_store_16(to + 16 * group, pair);
+        shared_store_16(to + 16 * group + 2, pair >> 16);
+    }
+}
+
+/* Registers cannot be indexed, so this branches to one of several copies. */
+TCMM_DEVICE void stage_span(const tcmm_wgmma_params *p, uint32_t to, int row, int span,
+                            const sum_t sums[BANDS][SUMS], int bytes) {
+#pragma unroll
+    for (int each = 0; each < 2 * BANDS * spans_in_tile(bytes); each++) {
+        const int each_row = each % (2 * BANDS);
+        const int first = each / (2 * BANDS) * span_groups(bytes);
+        if (each != (int)opaque(span * 2 * BANDS + row))
+            continue;
+        const sum_t *from = &sums[each_row / 2][4 * first + 2 * (each_row % 2)];
+        const int groups = min(span_groups(bytes), GROUPS - first);
+        if (bytes == 4)
+            stage_span_as(to, from, groups, TCMM_F32);
+        else if (p->product.out.d.dtype == TCMM_F16)
+            stage_span_as(to, from, groups, TCMM_F16);
+        else
+            stage_span_as(to, from, groups, TCMM_BF16);
+    }
+}
+
+TCMM_DEVICE void copy_whole_vectors(const row_block *block, uint32_t slots, int bytes) {
+    enum { AT_ONCE = BANDS * SUMS > (DIRECT ? 32 : 160) ? 2 : 4 };
+    const int at = 16 * lane_index();
+#pragma unroll 1
+    for (int first = 0; first < block->rows; first += AT_ONCE) {
+        uint4 vectors[AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++)
+            vectors[i] = shared_load_128(slots + (first + i) * ROW_PITCH + min(at, span_groups(bytes) * 8 * bytes));
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            const int byte = at - shift_of(block, first + i);
+            if (first + i < block->rows && byte >= 0 && byte + 16 <= block->cols * bytes)
+                *(uint4 *)(block->start + (first + i) * block->row_bytes + byte) = vectors[i];
+        }
+    }
+}
+
+/* A lane to each element of each row's first and last vector, where those are not whole. */
+TCMM_DEVICE void copy_row_ends(const row_block *block, uint32_t slots, int bytes) {
+    const int elements = 16 / bytes;
+    const bool is_last = lane_index() / elements % 2;
+#pragma unroll
+    for (int first = 0; first < 8; first += 16 / elements) {
+        const int row = first + lane_index() / (2 * elements);
+        const int shift = shift_of(block, row);
+        const int end = shift + block->cols * bytes;
+        const int at = (is_last ? end & ~15 : 0) + lane_index() % elements * bytes;
+        if (row < block->rows && at >= shift && at < end && (is_last || (shift > 0 && end >= 16)))
+            store_bits(block->start + row * block->row_bytes + (at - shift), 0, bytes,
+                       shared_load(slots + row * ROW_PITCH + at, bytes));
+    }
+}
+
+/* For FP8, and where d's columns are not adjacent: from unshifted rows of 32-bit values. */
+TCMM_DEVICE void copy_elements(const tcmm_view *d, const row_block *block, uint32_t slots) {
+    const int bytes = element_bytes(d->dtype);
+    const bool down = llabs(d->row_stride) == 1;
+#pragma unroll 1
+    for (int row = down ? lane_index() % 8 : 0; row < block->rows; row += down ? 8 : 1) {
+#pragma unroll 1
+        for (int col = lane_index() / (down ? 8 : 1); col < block->cols; col += down ? 4 : 32) {
+            const float value = __uint_as_float(shared_load(slots + row * ROW_PITCH + 4 * col, 4));
+            store_bits(block->start + row * block->row_bytes, col * d->col_stride, bytes,
+                       encode_real(value, d->dtype));
+        }
+    }
+}
+
+/* Values wait in the slots as `bytes` bytes each. */
+TCMM_DEVICE void store_rows_as(const tcmm_wgmma_params *p, uint32_t slots, corner first,
+                               uint32_t live, const sum_t sums[BANDS][SUMS], int bytes,
+                               bool by_element) {
+    const tcmm_view *d = &p->product.out.d;
+    const int d_bytes = bytes == 2 ? 2 : element_bytes(d->dtype);
+#pragma unroll 1
+    for (int index = 0; index < 2 * BANDS * spans_in_tile(bytes); index++) {
+        const int span = index % spans_in_tile(bytes);
+        const int row = index / spans_in_tile(bytes);
+        const int skipped = 8 * span_groups(bytes) * span;
+        const int top = strip_of(first, row / 2).row + 8 * (row % 2);
+        const row_block block = {
+            (char *)d->data + view_offset(d, first.item, top, first.col + skipped) * d_bytes,
+            d->row_stride * d_bytes, min(8, last_row(p) + 1 - top),
+            min(8 * span_groups(bytes), min(TILE_N, last_col(p) + 1 - first.col) - skipped)};
+        if (!(live >> row / 2 & 1) || block.rows <= 0 || block.cols <= 0)
+            continue;
+        const int shift = by_element ? 0 : shift_of(&block, row_of(0));
+        stage_span(p, slots + row_of(0) * ROW_PITCH + shift + col_of(0) * bytes, row, span, sums, bytes);
+        __syncwarp(); /* those writes, before other lanes read them */
+        if (by_element) {
+            copy_elements(d, &block, slots);
+        } else {
+            copy_whole_vectors(&block, slots, bytes);
+            copy_row_ends(&block, slots, bytes);
+        }
+        __syncwarp(); /* those reads, before the next writes */
+    }
+}
+
+TCMM_DEVICE void store_rows(const tcmm_wgmma_params *p, uint32_t warp, corner first, uint32_t live,
+                            const sum_t sums[BANDS][SUMS]) {
+    const tcmm_view *d = &p->product.out.d;
+    const bool by_element = d->col_stride != 1 || element_bytes(d->dtype) == 1;
+    wait_for_slots(0);
+    if (element_bytes(d->dtype) == 2 && !by_element)
+        store_rows_as(p, slots_start(p, warp), first, live, sums, 2, false);
+    else
+        store_rows_as(p, slots_start(p, warp), first, live, sums, 4, by_element);
+}
