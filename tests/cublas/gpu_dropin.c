@@ -1,6 +1,7 @@
 /* Sends the same seeded calls to cuBLAS and to the drop-in, under TCMM_CUBLAS=all. The oracle
  * judges our results, and cuBLAS's must be close to them, which shows that both mean the same by a
- * call. */
+ * call. Where cuBLAS is known to err, the oracle must reject its result, and it must agree once the
+ * cause is taken away. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -42,7 +43,7 @@ static struct {
 static tcmm_device *gpu;
 static CUcontext context;
 static blas_library real, ours;
-static atomic_int next_seed, valid_calls, compared_calls, failures;
+static atomic_int next_seed, valid_calls, compared_calls, cublas_errors, failures;
 
 /* ---- Comparing ---- */
 
@@ -58,7 +59,8 @@ static double tolerance_of(const blas_call *call) {
     return narrow ? 0x1p-6 : 0x1p-16;
 }
 
-static bool is_close(const blas_call *call, const case_run *run, const tcmm_matrix *theirs) {
+/* The largest difference between the two results, as a share of the largest result. */
+static double distance(const blas_call *call, const case_run *run, const tcmm_matrix *theirs) {
     const test_case *meaning = &call->meaning;
     double largest = 1 + fabs(meaning->alpha) * sqrt((double)meaning->k);
     double worst = 0;
@@ -70,8 +72,7 @@ static bool is_close(const blas_call *call, const case_run *run, const tcmm_matr
                 largest = fmax(largest, fabs(value));
                 worst = isnan(error) ? INFINITY : fmax(worst, error);
             }
-    return worst <= tolerance_of(call) * largest ||
-           case_fail(run, "cuBLAS differs by %g, in results up to %g", worst, largest);
+    return worst / largest;
 }
 
 static bool finish(const call_sender *sender, case_run *run) {
@@ -81,31 +82,76 @@ static bool finish(const call_sender *sender, case_run *run) {
            case_download(run);
 }
 
-/* Whether cuBLAS promises either the right result or a refusal. With alpha = 0, A and B hold NaN.
- * With no algorithm given, cuBLASLt may assume aligned addresses, as the int8 kernels do. */
-static bool is_promised(const blas_call *call) {
+/* With no algorithm given, cuBLASLt may assume aligned addresses, as the int8 kernels do. A fault
+ * there would end the context. */
+static bool is_safe_for_cublas(const blas_call *call) {
     const test_case *x = &call->meaning;
-    const bool lt = call->function == ID_cublasLtMatmul;
     const bool offset = x->a.offset || x->b.offset || x->c.offset || x->d.offset ||
                         (x->bias.dtype && !x->bias.one_item && x->batch > 1 && x->m % 16 != 0);
-    return !(x->alpha == 0 && (lt || x->device_alpha)) &&
-           !(offset && (lt || x->a.dtype == TCMM_S8));
+    return !offset || (call->function != ID_cublasLtMatmul && x->a.dtype != TCMM_S8);
 }
 
-/* Runs the call on cuBLAS, after ours has run. cuBLAS may refuse it, since we accept more. */
+/* Many of cuBLAS's kernels read A and B at alpha = 0, where ours hold NaN. */
+static bool clear_unread_inputs(case_run *run) {
+    if (run->call.alpha != 0)
+        return false;
+    for (int i = CASE_A; i <= CASE_B; i++)
+        memset(run->buffers[i].host, 0, run->buffers[i].bytes);
+    return true;
+}
+
+/* cuBLASLt's pedantic integer kernel misreads a C that is not D. */
+static bool move_c_into_d(const blas_call *call, case_run *run) {
+    if (call->compute != CUBLAS_COMPUTE_32I_PEDANTIC || !run->op.c.dtype)
+        return false;
+    for (int64_t item = 0; item < run->call.batch; item++)
+        for (int64_t row = 0; row < run->call.m; row++)
+            for (int64_t col = 0; col < run->call.n; col++)
+                test_set_bits(&run->host.d, item, row, col,
+                              test_get_bits(&run->host.c, item, row, col));
+    run->op.c = (tcmm_matrix){0};
+    return true;
+}
+
+/* If cuBLAS's result is wrong for a known cause, restates the call without that cause. */
+static bool explain_error(const blas_call *call, case_run *theirs) {
+    oracle_report report;
+    if (oracle_check(&theirs->host, &theirs->result, ORACLE_BY_SIZE, &report))
+        return false;
+    const bool cleared = clear_unread_inputs(theirs), moved = move_c_into_d(call, theirs);
+    return cleared || moved;
+}
+
+static bool compare(const call_sender *to_real, const blas_call *call, const case_run *run,
+                    case_run *theirs) {
+    if (!case_upload(theirs))
+        return false;
+    if (call_send(to_real, call, theirs) != CUBLAS_STATUS_SUCCESS)
+        return true; /* we accept more than it does */
+    compared_calls++;
+    if (!finish(to_real, theirs))
+        return false;
+    const bool errs =
+        distance(call, run, &theirs->result) > tolerance_of(call) && explain_error(call, theirs);
+    cublas_errors += errs;
+    if (errs &&
+        !(case_upload(theirs) && call_send(to_real, call, theirs) == CUBLAS_STATUS_SUCCESS &&
+          finish(to_real, theirs)))
+        return case_fail(run, "cuBLAS erred, and then failed on the restated call");
+    const double apart = distance(call, run, &theirs->result);
+    return apart <= tolerance_of(call) ||
+           case_fail(run, "cuBLAS differs by %g of the largest result%s", apart,
+                     errs ? ", even on the restated call" : "");
+}
+
+/* Runs the call on cuBLAS, after ours has run. */
 static bool agrees(const call_sender *to_real, const blas_call *call, const case_run *run) {
-    if (!is_promised(call))
+    if (!is_safe_for_cublas(call))
         return true;
-    const case_buffer *d = &run->buffers[CASE_D];
     case_run theirs = *run;
-    theirs.downloaded = malloc(d->bytes);
+    theirs.downloaded = malloc(run->buffers[CASE_D].bytes);
     theirs.result.data = theirs.downloaded + ((unsigned char *)run->result.data - run->downloaded);
-    bool passed = tcmm_copy(gpu, d->device, d->host, d->bytes) == TCMM_OK;
-    if (passed && call_send(to_real, call, &theirs) == CUBLAS_STATUS_SUCCESS) {
-        strncat(theirs.plan, ", by cuBLAS", sizeof theirs.plan - strlen(theirs.plan) - 1);
-        passed = finish(to_real, &theirs) && is_close(call, run, &theirs.result);
-        compared_calls++;
-    }
+    const bool passed = compare(to_real, call, run, &theirs);
     free(theirs.downloaded);
     return passed;
 }
@@ -190,8 +236,8 @@ static void valid_calls_from_many_threads_agree_with_cublas(void **state) {
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     counts_print();
-    print_error("%d valid calls, %d of them compared with cuBLAS's results\n", valid_calls,
-                compared_calls);
+    print_error("%d valid calls, %d of them compared with cuBLAS, which erred in %d\n", valid_calls,
+                compared_calls, cublas_errors);
     assert_int_equal(failures, 0);
     assert_int_equal(counts_of(SERVE_ALL) - before, valid_calls);
     assert_true(compared_calls > CALLS / 3);
