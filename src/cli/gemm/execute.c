@@ -8,9 +8,11 @@
 #include "cli/progress.h"
 #include "core/checked.h"
 
-/* One product of LONG_SECONDS is timed well enough. On the CPU, it also hides the set-up. */
-static const double LONG_SECONDS = 0.2, ROUND_SECONDS = 0.005, SLICE_MULTIPLY_ADDS = 0x1p33;
-enum { ROUNDS = 3, MAX_REPEATS = 200, SLICE_ROW_UNIT = 512 };
+/* No round of timing starts after the device's limit. A GPU's leaves time for the first launches,
+ * which a profiler such as `tcmm prove` holds up for a fraction of a second each. */
+static const double CPU_LIMIT_SECONDS = 0.2, GPU_LIMIT_SECONDS = 3, ROUND_SECONDS = 0.005;
+static const double SLICE_MULTIPLY_ADDS = 0x1p33;
+enum { ROUNDS = 6, MAX_REPEATS = 200, SLICE_ROW_UNIT = 512 };
 
 static bool is_gpu(const gemm_execution *execution) {
     return execution->info.ordinal >= 0;
@@ -87,16 +89,13 @@ static tcmm_status time_round(const gemm_execution *execution, const tcmm_op *op
 static tcmm_status time_product(gemm_execution *execution, const tcmm_op *op,
                                 const tcmm_options *options) {
     tcmm_status status = tcmm_prepare(execution->device, op, options);
+    const double end = cli_now() + (is_gpu(execution) ? GPU_LIMIT_SECONDS : CPU_LIMIT_SECONDS);
     if (status == TCMM_OK)
         status = time_round(execution, op, options, 1, &execution->seconds);
-    if (!is_gpu(execution) && execution->seconds >= LONG_SECONDS)
-        return status;
-    for (int round = 0; round < ROUNDS && status == TCMM_OK; round++) {
+    for (int round = 1; round < ROUNDS && status == TCMM_OK && cli_now() < end; round++) {
         double repeats = fmin(ceil(ROUND_SECONDS / execution->seconds), MAX_REPEATS), seconds;
         status = time_round(execution, op, options, (int)repeats, &seconds);
         execution->seconds = fmin(execution->seconds, seconds);
-        if (seconds >= LONG_SECONDS)
-            break;
     }
     return status;
 }
