@@ -61,8 +61,7 @@ static void blocks_match_the_published_vectors(void **state) {
 
 static void products_match_the_recorded_h100(void **state) {
     FILE *record = fopen(SOURCE_DIR "/tests/cpu/h100-hashes.txt", "re");
-    if (!record)
-        skip();
+    assert_non_null(record);
     char line[256];
     assert_true(fgets(line, sizeof line, record) && line[0] == '#');
     int failed = 0;
