@@ -39,19 +39,25 @@ show_remarks() {
     grep -avE '^(test|success|skip): ' "$logs/${1##*/}" | tail -n 20
 }
 
-junit_count() {
-    grep -so "<testsuite [^>]*" "$logs/junit.xml" | grep -oP " $1=\"\K\d+" || echo 0
+# run_pytest SECONDS NAME BUILD_DIR [PYTEST_ARGUMENT...] leaves its results for tally_pytest.
+run_pytest() {
+    local seconds=$1 log=$logs/$2 build=$3 status=0
+    shift 3
+    TCMM_BUILD_DIR=$build timeout --foreground --kill-after=10 "$seconds" python3 -m pytest -q \
+        --continue-on-collection-errors --junit-xml="$log.xml" "$@" || status=$?
+    echo "$status" >"$log.status"
 }
 
-# run_pytest SECONDS BUILD_DIR [PYTEST_ARGUMENT...]
-run_pytest() {
-    local seconds=$1 build=$2 status=0 fail skip
-    shift 2
-    rm -f "$logs/junit.xml"
-    TCMM_BUILD_DIR=$build timeout --foreground --kill-after=10 "$seconds" python3 -m pytest -q \
-        --continue-on-collection-errors --junit-xml="$logs/junit.xml" "$@" || status=$?
-    fail=$(($(junit_count failures) + $(junit_count errors))) skip=$(junit_count skipped)
-    tally "pytest on $build" "$status" $(($(junit_count tests) - fail - skip)) "$fail" "$skip"
+junit_count() {
+    grep -so "<testsuite [^>]*" "$logs/$1.xml" | grep -oP " $2=\"\K\d+" || echo 0
+}
+
+tally_pytest() {
+    local fail skip
+    fail=$(($(junit_count "$1" failures) + $(junit_count "$1" errors)))
+    skip=$(junit_count "$1" skipped)
+    tally "pytest $1" "$(<"$logs/$1.status")" $(($(junit_count "$1" tests) - fail - skip)) \
+        "$fail" "$skip"
 }
 
 finish() {

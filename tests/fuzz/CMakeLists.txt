@@ -24,7 +24,7 @@ add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,und
                     -fno-sanitize-recover=all)
 
 file(GLOB sources CONFIGURE_DEPENDS fuzz.c ${root}/src/cli/*.c)
-list(REMOVE_ITEM sources ${root}/src/cli/main.c)
+list(REMOVE_ITEM sources ${root}/src/cli/main.c ${root}/src/cli/child.c)
 foreach(target IN LISTS targets)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${target})
     file(STRINGS ${target} line REGEX " Sources: ")
