@@ -17,7 +17,7 @@ file(GLOB subcommand_sources CONFIGURE_DEPENDS */*.c)
 list(REMOVE_ITEM subcommand_sources ${shared_sources})
 add_executable(tcmm_command main.c ${subcommand_sources})
 set_target_properties(tcmm_command PROPERTIES OUTPUT_NAME tcmm)
-target_link_libraries(tcmm_command PRIVATE tcmm_cli_shared tcmm_cuda_headers dl)
+target_link_libraries(tcmm_command PRIVATE tcmm_cli_shared tcmm_cuda_headers tcmm_loader)
 install(TARGETS tcmm_command)
 
 file(GLOB fragments CONFIGURE_DEPENDS */*.cmake)

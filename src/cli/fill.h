@@ -2,17 +2,12 @@
 #ifndef TCMM_CLI_FILL_H
 #define TCMM_CLI_FILL_H
 
-#include "tcmm.h"
+#include "cli/types.h"
 
 /* Standard normal values; integers have a deviation of 32. Element i depends only on `seed` and i.
  * tf32 and f32fast get the same full floats as f32. */
 void cli_fill_normal(void *data, tcmm_dtype type, size_t count, uint64_t seed);
 
 void cli_fill_constant(void *data, tcmm_dtype type, size_t count, float value);
-
-/* The type that holds `type`'s values in memory: f32 for tf32 and f32fast. */
-static inline tcmm_dtype cli_storage_type(tcmm_dtype type) {
-    return type == TCMM_TF32 || type == TCMM_F32FAST ? TCMM_F32 : type;
-}
 
 #endif

@@ -138,7 +138,7 @@ int cli_next_flag(cli_arguments *arguments) {
             cli_print_version(false);
         exit(cli_flush_stdout(CLI_OK));
     }
-    if (code == ':')
+    if (code == ':' || (optarg && strcmp(optarg, "--") == 0)) /* as in `run --json -- program` */
         exit(cli_fail(CLI_BAD_INPUT, "%s needs a value", word));
     arguments->value = optarg ? optarg : "";
     if (code >= FIRST_CODE && find_flag(syntax, name_in(word).text) >= 0)

@@ -23,6 +23,10 @@ json_t *cli_json_text(const char *text) {
     return value;
 }
 
+json_t *cli_json_unless_empty(const char *text) {
+    return cli_json_text(*text ? text : NULL);
+}
+
 void cli_json_print(FILE *stream, json_t *value) {
     if (!value)
         exit(cli_fail(CLI_FAILED, "could not build the JSON report"));

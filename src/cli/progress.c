@@ -7,8 +7,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/text.h"
+#include "core/clock.h"
 
 static const double QUIET_SECONDS = 0.5, REDRAW_SECONDS = 0.1;
 static const char BAR[] = "########################";
@@ -27,7 +27,7 @@ static int terminal_columns(void) {
 }
 
 void cli_progress(const char *label, double done, double total) {
-    double now = cli_now();
+    double now = tcmm_now();
     if (next_draw == 0)
         next_draw = now + QUIET_SECONDS;
     if (now < next_draw)

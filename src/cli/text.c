@@ -30,6 +30,17 @@ cli_text cli_seconds_text(double seconds) {
     return result;
 }
 
+cli_text cli_count_text(uint64_t count) {
+    uint64_t unit = 1;
+    while (count / unit >= 1000)
+        unit *= 1000;
+    cli_text result = {0};
+    cli_append(result.text, sizeof result.text, "%d", (int)(count / unit));
+    while (unit /= 1000)
+        cli_append(result.text, sizeof result.text, ",%03d", (int)(count / unit % 1000));
+    return result;
+}
+
 void cli_append(char *buffer, size_t capacity, const char *format, ...) {
     size_t used = strlen(buffer);
     va_list arguments;

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Returned by value, as in printf("%s", cli_bytes_text(n).text). */
 typedef struct {
@@ -12,6 +13,7 @@ typedef struct {
 
 cli_text cli_bytes_text(double bytes);     /* "1.5 GiB" */
 cli_text cli_seconds_text(double seconds); /* "12.3 us" */
+cli_text cli_count_text(uint64_t count);   /* "262,144", in any locale */
 
 /* Appends to the string in `buffer`, cutting what does not fit. */
 void cli_append(char *buffer, size_t capacity, const char *format, ...)

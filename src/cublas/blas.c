@@ -79,7 +79,7 @@ static dropin_reason translate(dropin_caller *caller, const blas_product *produc
 
     const cublasComputeType_t compute = compute_under(product, settings.math);
     const dropin_reason reason = dropin_set_arithmetic(call, compute);
-    if (!valid || dropin_is_fp8(op->a.dtype)) /* FP8 exists only in cuBLASLt */
+    if (!valid || tcmm_type_is_fp8(op->a.dtype)) /* FP8 exists only in cuBLASLt */
         return FORWARD_INVALID;
     if (reason != TRANSLATED)
         return reason;

@@ -121,7 +121,7 @@ static bool is_16_bit(tcmm_dtype dtype) {
 
 static dropin_reason set_scalars(const lt_product *product, cublasComputeType_t compute,
                                  tcmm_op *op) {
-    const bool c_suits_d = dropin_is_fp8(op->a.dtype)
+    const bool c_suits_d = tcmm_type_is_fp8(op->a.dtype)
                                ? is_16_bit(op->c.dtype) || op->c.dtype == TCMM_F32
                                : op->c.dtype == op->d.dtype;
     if (!c_suits_d)
@@ -136,7 +136,7 @@ static dropin_reason set_scalars(const lt_product *product, cublasComputeType_t 
 }
 
 static dropin_reason set_bias(const lt_product *product, tcmm_op *op) {
-    const bool fp8 = dropin_is_fp8(op->a.dtype);
+    const bool fp8 = tcmm_type_is_fp8(op->a.dtype);
     const int32_t type = get_number(product, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, -1);
     const tcmm_dtype by_default = fp8 && op->c.dtype == TCMM_F32 ? TCMM_BF16 : op->c.dtype;
     const tcmm_dtype dtype = type == -1 ? by_default : dropin_dtype((cudaDataType)type);
@@ -179,7 +179,7 @@ static dropin_reason set_epilogue(const lt_product *product, tcmm_op *op, bool r
 static bool read_scale(const lt_product *product, int pointer_attribute, int mode_attribute,
                        int64_t length, const tcmm_op *op, tcmm_matrix *scale) {
     const void *data = get_pointer(product, pointer_attribute);
-    if (!dropin_is_fp8(op->a.dtype))
+    if (!tcmm_type_is_fp8(op->a.dtype))
         return !data;
     const int32_t mode =
         get_number(product, mode_attribute, CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F);
@@ -200,7 +200,7 @@ static dropin_reason set_scales(const lt_product *product, tcmm_op *op) {
         get_pointer(product, CUBLASLT_MATMUL_DESC_D_SCALE_POINTER) ||
         get_pointer(product, CUBLASLT_MATMUL_DESC_AMAX_D_POINTER))
         return FORWARD_SCALES;
-    if (!dropin_is_fp8(op->a.dtype))
+    if (!tcmm_type_is_fp8(op->a.dtype))
         return TRANSLATED;
     op->scale_b = tcmm_transpose(op->scale_b);
     int8_t fast = 0;

@@ -40,8 +40,8 @@ tcmm_matrix dropin_matrix(dropin_stored matrix, cublasOperation_t operation, boo
 }
 
 static bool suits_fp32_sums(tcmm_dtype in, tcmm_dtype out) {
-    if (dropin_is_fp8(in))
-        return out == TCMM_F16 || out == TCMM_BF16 || out == TCMM_F32 || dropin_is_fp8(out);
+    if (tcmm_type_is_fp8(in))
+        return out == TCMM_F16 || out == TCMM_BF16 || out == TCMM_F32 || tcmm_type_is_fp8(out);
     if (in == TCMM_F16 || in == TCMM_BF16)
         return out == in || out == TCMM_F32;
     return (in == TCMM_F32 || in == TCMM_S8) && out == TCMM_F32;
@@ -73,7 +73,7 @@ static bool allows_tf32(cublasComputeType_t compute) {
 dropin_reason dropin_set_arithmetic(dropin_call *call, cublasComputeType_t compute) {
     tcmm_op *op = &call->op;
     const tcmm_dtype in = op->a.dtype;
-    const bool alike = in == op->b.dtype || (dropin_is_fp8(in) && dropin_is_fp8(op->b.dtype));
+    const bool alike = in == op->b.dtype || (tcmm_type_is_fp8(in) && tcmm_type_is_fp8(op->b.dtype));
     const bool implemented = alike && suits(compute, in, op->d.dtype);
     if (implemented && allows_tf32(compute))
         op->a.dtype = op->b.dtype = TCMM_TF32;

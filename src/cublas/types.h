@@ -4,12 +4,10 @@
 
 #include "cublas/call.h"
 
+#include "core/dtype.h"
+
 /* TCMM_NO_TYPE if tcmm lacks it. */
 tcmm_dtype dropin_dtype(cudaDataType type);
-
-static inline bool dropin_is_fp8(tcmm_dtype dtype) {
-    return dtype == TCMM_E4M3 || dtype == TCMM_E5M2;
-}
 
 /* The type of alpha and beta. */
 cudaDataType dropin_scalar_type(cublasComputeType_t compute);

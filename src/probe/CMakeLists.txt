@@ -11,7 +11,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/probe\\.c$")
 add_library(tcmm_probe_parts STATIC ${sources})
 set_target_properties(tcmm_probe_parts PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(tcmm_probe_parts PUBLIC tcmm_cupti_headers tcmm_inspect m dl pthread)
+target_link_libraries(tcmm_probe_parts PUBLIC tcmm_cupti_headers tcmm_inspect tcmm_loader m pthread)
 
 add_library(tcmm_probe MODULE probe.c)
 target_link_libraries(tcmm_probe PRIVATE tcmm_probe_parts)

@@ -2,33 +2,27 @@
 
 #include <dlfcn.h>
 
+#include "loader/loader.h"
 #include "probe/log.h"
 
 probe_cupti_table cupti;
 
 static void *library;
-static const char *missing;
 
-static void *find(const char *name) {
-    void *function = dlsym(library, name);
-    if (!function)
-        missing = name;
-    return function;
-}
-
-#define FIND(name) cupti.name = (__typeof__(cupti.name))find("cupti" #name);
+#define SYMBOL(name) {"cupti" #name, (void *)&cupti.name},
 
 bool probe_open_cupti(void) {
     library = probe_find_cupti();
     if (!library)
         return probe_fail("found no CUPTI (libcupti.so.13): set CUDA_HOME, or add its folder to "
                           "LD_LIBRARY_PATH; 'pip install nvidia-cuda-cupti' installs it");
-    PROBE_TRACE_FUNCTIONS(FIND)
+    const char *missing = loader_bind(library, (loader_symbol[]){PROBE_TRACE_FUNCTIONS(SYMBOL){0}});
     return !missing || probe_fail("this CUPTI is too old: it lacks %s", missing);
 }
 
 bool probe_open_cupti_counters(void) {
-    PROBE_COUNTER_FUNCTIONS(FIND)
+    const char *missing =
+        loader_bind(library, (loader_symbol[]){PROBE_COUNTER_FUNCTIONS(SYMBOL){0}});
     if (missing)
         return probe_fail("they need the CUPTI of CUDA 12.6 or later, and this lacks %s", missing);
     /* CUPTI opens these by name alone, so it would miss them outside the loader's path. */

@@ -3,39 +3,40 @@
 #include <dlfcn.h>
 #include <time.h>
 
+#include "core/clock.h"
+#include "loader/loader.h"
 #include "probe/log.h"
 
 enum { IDLE_SECONDS = 5, POLL_NS = 100000 };
 
+#define NEEDED_FUNCTIONS(X) \
+    X(cuCtxGetDevice)       \
+    X(cuCtxSynchronize)     \
+    X(cuStreamIsCapturing)  \
+    X(cuEventCreate)        \
+    X(cuEventQuery)         \
+    X(cuEventDestroy)
+
+/* Older drivers lack these. */
+#define NEWER_FUNCTIONS(X) \
+    X(cuCtxRecordEvent)    \
+    X(cuFuncGetName)       \
+    X(cuKernelGetName)
+
+#define SYMBOL(name) LOADER_SYMBOL(&driver, name)
+
 static struct {
-    CUresult (*get_device)(CUdevice *);
-    CUresult (*synchronize)(void);
-    CUresult (*is_capturing)(CUstream, CUstreamCaptureStatus *);
-    CUresult (*create_event)(CUevent *, unsigned);
-    CUresult (*query_event)(CUevent);
-    CUresult (*destroy_event)(CUevent);
-    /* Older drivers lack these. */
-    CUresult (*record_context)(CUcontext, CUevent);
-    CUresult (*function_name)(const char **, CUfunction);
-    CUresult (*kernel_name)(const char **, CUkernel);
+    NEEDED_FUNCTIONS(LOADER_MEMBER)
+    NEWER_FUNCTIONS(LOADER_MEMBER)
 } driver;
 
 bool probe_open_driver(void) {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    void *library = loader_open_driver();
     if (!library)
         return probe_fail("cannot open the driver: %s", dlerror());
-    *(void **)&driver.get_device = dlsym(library, "cuCtxGetDevice");
-    *(void **)&driver.synchronize = dlsym(library, "cuCtxSynchronize");
-    *(void **)&driver.is_capturing = dlsym(library, "cuStreamIsCapturing");
-    *(void **)&driver.create_event = dlsym(library, "cuEventCreate");
-    *(void **)&driver.query_event = dlsym(library, "cuEventQuery");
-    *(void **)&driver.destroy_event = dlsym(library, "cuEventDestroy_v2");
-    *(void **)&driver.record_context = dlsym(library, "cuCtxRecordEvent");
-    *(void **)&driver.function_name = dlsym(library, "cuFuncGetName");
-    *(void **)&driver.kernel_name = dlsym(library, "cuKernelGetName");
-    return (driver.get_device && driver.synchronize && driver.is_capturing && driver.create_event &&
-            driver.query_event && driver.destroy_event) ||
-           probe_fail("the driver is too old");
+    loader_bind(library, (loader_symbol[]){NEWER_FUNCTIONS(SYMBOL){0}});
+    const char *missing = loader_bind(library, (loader_symbol[]){NEEDED_FUNCTIONS(SYMBOL){0}});
+    return !missing || probe_fail("the driver is too old: it lacks %s", missing);
 }
 
 static bool check(const char *function, CUresult result) {
@@ -43,41 +44,41 @@ static bool check(const char *function, CUresult result) {
 }
 
 bool probe_current_device(CUdevice *device) {
-    return check("cuCtxGetDevice", driver.get_device(device));
+    return check("cuCtxGetDevice", driver.cuCtxGetDevice(device));
 }
 
 bool probe_is_capturing(CUstream stream) {
     CUstreamCaptureStatus status;
     return stream && stream != CU_STREAM_LEGACY &&
-           driver.is_capturing(stream, &status) == CUDA_SUCCESS &&
+           driver.cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 const char *probe_function_name(CUfunction function) {
     const char *name;
-    if (driver.function_name && driver.function_name(&name, function) == CUDA_SUCCESS)
+    if (driver.cuFuncGetName && driver.cuFuncGetName(&name, function) == CUDA_SUCCESS)
         return name;
-    if (driver.kernel_name && driver.kernel_name(&name, (CUkernel)function) == CUDA_SUCCESS)
+    if (driver.cuKernelGetName && driver.cuKernelGetName(&name, (CUkernel)function) == CUDA_SUCCESS)
         return name;
     return NULL;
 }
 
 bool probe_synchronize(void) {
-    return check("cuCtxSynchronize", driver.synchronize());
+    return check("cuCtxSynchronize", driver.cuCtxSynchronize());
 }
 
 bool probe_wait_until_idle(CUcontext context) {
     CUevent event;
-    if (!driver.record_context ||
-        driver.create_event(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
+    if (!driver.cuCtxRecordEvent ||
+        driver.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
         return probe_synchronize();
-    double deadline = probe_now() + IDLE_SECONDS;
-    CUresult result = driver.record_context(context, event);
+    double deadline = tcmm_now() + IDLE_SECONDS;
+    CUresult result = driver.cuCtxRecordEvent(context, event);
     if (check("cuCtxRecordEvent", result))
-        while ((result = driver.query_event(event)) == CUDA_ERROR_NOT_READY &&
-               probe_now() < deadline)
+        while ((result = driver.cuEventQuery(event)) == CUDA_ERROR_NOT_READY &&
+               tcmm_now() < deadline)
             nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
-    driver.destroy_event(event);
+    driver.cuEventDestroy(event);
     if (result == CUDA_ERROR_NOT_READY)
         return probe_fail("the GPU stayed busy for %d s, so its kernels may wait for each other",
                           IDLE_SECONDS);

@@ -2,24 +2,18 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "core/clock.h"
 #include "probe/record.h"
 
 static bool verbose;
 static double started;
 static _Thread_local char reason[PROBE_TEXT_BYTES];
 
-double probe_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 void probe_log_enable(void) {
     verbose = true;
-    started = probe_now();
+    started = tcmm_now();
 }
 
 void probe_log(const char *format, ...) {
@@ -30,7 +24,7 @@ void probe_log(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    dprintf(STDERR_FILENO, "tcmm probe %d %7.3f s: %s\n", getpid(), probe_now() - started, line);
+    dprintf(STDERR_FILENO, "tcmm probe %d %7.3f s: %s\n", getpid(), tcmm_now() - started, line);
 }
 
 bool probe_fail(const char *format, ...) {

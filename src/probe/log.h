@@ -11,7 +11,4 @@ void probe_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 bool probe_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 const char *probe_reason(void);
 
-/* Seconds on a clock that never goes back. */
-double probe_now(void);
-
 #endif

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "core/clock.h"
 #include "probe/counters.h"
 #include "probe/driver.h"
 #include "probe/log.h"
@@ -30,7 +31,7 @@ static int failures;
 static _Thread_local enum { OUTSIDE, SHARING, MEASURING } state;
 
 void probe_sampler_enable(void) {
-    enabled_at = probe_now();
+    enabled_at = tcmm_now();
     enabled = true;
 }
 
@@ -63,7 +64,7 @@ static bool should_measure(const probe_launch *launch) {
         return false;
     probe_interest interest = probe_interest_in(launch);
     if (interest == PROBE_AGAIN &&
-        spent_seconds > FREE_SECONDS + SHARE_OF_RUN * (probe_now() - enabled_at))
+        spent_seconds > FREE_SECONDS + SHARE_OF_RUN * (tcmm_now() - enabled_at))
         return false;
     return interest != PROBE_SKIP && !waits_for_peers(launch->name);
 }
@@ -104,7 +105,7 @@ static bool start_measuring(CUcontext context, const probe_launch *launch) {
     probe_log("measuring %s", launch->name);
     if (!probe_wait_until_idle(context))
         return note_failure(MAX_FAILURES);
-    began_at = probe_now();
+    began_at = tcmm_now();
     probe_store_take_turn();
     if (start_in_turn(context))
         return true;
@@ -123,7 +124,7 @@ static void finish_measuring(const probe_launch *launch, bool succeeded) {
     }
     resume_trace();
     probe_store_end_turn();
-    spent_seconds = spent_seconds + (probe_now() - began_at);
+    spent_seconds = spent_seconds + (tcmm_now() - began_at);
 }
 
 /* Another thread's call may be blocked until this launch has run, so the wait has an end. */

@@ -26,4 +26,4 @@ tcmm_add_test(test_dropin THREADS SOURCES test_dropin.c
               LIBRARIES dropin_calls tcmm_test_support dropin_mock_gpu tcmm)
 add_dependencies(test_dropin dropin_mock_cublas13)
 set_property(TARGET test_dropin APPEND PROPERTY INSTALL_RPATH $ORIGIN/mocks)
-tcmm_add_test(gpu_dropin SOURCES gpu_dropin.c LIBRARIES dropin_calls tcmm_test_support tcmm)
+tcmm_add_test(gpu_dropin SOURCES gpu_dropin.c LIBRARIES dropin_calls tcmm_test_runtime tcmm)

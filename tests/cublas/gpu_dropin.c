@@ -2,14 +2,6 @@
  * judges our results, and cuBLAS's must be close to them, which shows that both mean the same by a
  * call. Where cuBLAS is known to err, the oracle must reject its result, and it must agree once the
  * cause is taken away. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <cuda.h>
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <math.h>
 #include <pthread.h>
@@ -20,25 +12,9 @@
 
 #include "cublas/calls.h"
 #include "cublas/counts.h"
+#include "gpu_runtime/runtime.h"
 
 enum { THREADS = 8, CALLS = 3000, CAPTURES = 120, MAX_SIZE = 160, PATIENCE = 40 };
-
-#define DRIVER_FUNCTIONS(X)        \
-    X(cuDevicePrimaryCtxRetain)    \
-    X(cuCtxSetCurrent)             \
-    X(cuStreamCreate)              \
-    X(cuStreamBeginCapture_v2)     \
-    X(cuStreamEndCapture)          \
-    X(cuGraphInstantiateWithFlags) \
-    X(cuGraphLaunch)               \
-    X(cuGraphExecDestroy)          \
-    X(cuGraphDestroy)
-
-static struct {
-#define MEMBER(name) __typeof__(name) *(name);
-    DRIVER_FUNCTIONS(MEMBER)
-#undef MEMBER
-} driver;
 
 static tcmm_device *gpu;
 static CUcontext context;
@@ -221,9 +197,16 @@ static void *compare_seeded_calls(void *unused) {
 }
 
 static void start(void) {
-    if (!gpu)
-        skip();
+    gpu = runtime_gpu();
     valid_calls = failures = 0;
+    if (context)
+        return;
+    assert_true(counts_start());
+    assert_true(library_bind(loader_open_cuda_library("libcublas.so.13"), &real, &ours));
+    /* While one small buffer lives, the driver keeps the block that the cases' buffers share. */
+    void *small;
+    assert_tcmm(tcmm_alloc(gpu, 1, &small));
+    assert_cuda(cuDevicePrimaryCtxRetain(&context, 0));
 }
 
 static void valid_calls_from_many_threads_agree_with_cublas(void **state) {
@@ -247,7 +230,7 @@ static void valid_calls_from_many_threads_agree_with_cublas(void **state) {
 static bool replays(const call_sender *sender, const blas_call *call, case_run *run) {
     CUgraph graph = NULL;
     CUgraphExec executable = NULL;
-    CUresult result = driver.cuStreamBeginCapture_v2(sender->stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    CUresult result = driver.cuStreamBeginCapture(sender->stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
     const cublasStatus_t status = call_send(sender, call, run);
     if (result == CUDA_SUCCESS)
         result = driver.cuStreamEndCapture(sender->stream, &graph);
@@ -302,26 +285,10 @@ static void flawed_calls_get_the_status_of_cublas(void **state) {
     assert_int_equal(counts_of(SERVE_ALL), before);
 }
 
-static int set_up(void **state) {
-    if (tcmm_device_open("cuda:0", &gpu) != TCMM_OK)
-        return 0;
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
-#define BIND(name) driver.name = dlsym(library, #name);
-    DRIVER_FUNCTIONS(BIND)
-#undef BIND
-    void *cublas = dlopen("libcublas.so.13", RTLD_NOW);
-    if (!cublas)
-        cublas = dlopen("/usr/local/cuda/lib64/libcublas.so.13", RTLD_NOW);
-    /* While one small buffer lives, the driver keeps the block that the cases' buffers share. */
-    return !(counts_start() && library_bind(cublas, &real, &ours) &&
-             driver.cuDevicePrimaryCtxRetain(&context, 0) == CUDA_SUCCESS &&
-             tcmm_alloc(gpu, 1, state) == TCMM_OK);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(captured_calls_replay),
         cmocka_unit_test(valid_calls_from_many_threads_agree_with_cublas),
         cmocka_unit_test(flawed_calls_get_the_status_of_cublas)};
-    return cmocka_run_group_tests(tests, set_up, NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -29,7 +29,7 @@ static void *find(void *first, void *second, const char *name, bool *complete) {
 bool library_bind(void *cublas, blas_library *real, blas_library *ours) {
     void *drop_in = cublas ? library_open_beside("../lib/libtcmm_cublas.so") : NULL;
     if (!drop_in) {
-        fprintf(stderr, "%s\n", dlerror());
+        fprintf(stderr, "%s\n", cublas ? dlerror() : "found no cuBLAS");
         return false;
     }
     bool complete = true;

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "cublas/api.h"
+#include "loader/loader.h"
 
 #define LIBRARY_FUNCTIONS(X)            \
     DROPIN_PRODUCTS(X)                  \
@@ -23,9 +24,7 @@
     X(cublasLtMatrixLayoutDestroy)
 
 typedef struct {
-#define MEMBER(name) __typeof__(name) *(name);
-    LIBRARY_FUNCTIONS(MEMBER)
-#undef MEMBER
+    LIBRARY_FUNCTIONS(LOADER_MEMBER)
 } blas_library;
 
 /* Opens a file whose path is relative to the test program's folder. */

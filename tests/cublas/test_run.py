@@ -186,3 +186,11 @@ def test_exports_are_cublas_functions_with_no_version(build_dir):
     names = [name + width for name in products for width in ("", "_64")]
     names += ["LtMatmul", "SetStream_v2", "SetWorkspace_v2", "Destroy_v2"]
     assert {line.split()[-1] for line in listing.splitlines()} == {f"cublas{n}" for n in names}
+
+
+def test_json_without_a_file_does_not_swallow_the_separator(tcmm, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = execute(tcmm, "run", "--json", "--", "echo", "ran")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "--json needs a value" in result.stderr
+    assert not any(tmp_path.iterdir())

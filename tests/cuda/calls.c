@@ -4,12 +4,6 @@
 
 #include "cuda/child.h"
 
-static tcmm_plan_info plan_of(tcmm_device *device, const tcmm_op *op, const tcmm_options *options) {
-    tcmm_plan_info plan = {.size = sizeof plan};
-    assert_ok(tcmm_query(device, op, options, &plan));
-    return plan;
-}
-
 static void an_empty_product_needs_no_driver(void) {
     tcmm_device *device = child_open("cuda");
     const tcmm_op op = child_op(device, TCMM_F16, 0, 64, 64);
@@ -18,10 +12,15 @@ static void an_empty_product_needs_no_driver(void) {
     assert_int_equal(fake_count(FAKE_CALLS), calls);
 }
 
+static bool is_one_launch(tcmm_device *device, const tcmm_op *op) {
+    const tcmm_plan_info plan = child_plan(device, op, NULL);
+    return plan.launches == 1 && plan.workspace_bytes == 0;
+}
+
 /* The current context, at most four tensor maps, and the launch. */
 static void a_repeated_product_makes_few_calls(void) {
     tcmm_device *device = child_open("cuda");
-    const tcmm_op op = child_op(device, TCMM_BF16, 1024, 1024, 512);
+    const tcmm_op op = child_op_where(device, is_one_launch);
     CUcontext primary;
     assert_int_equal(cuDevicePrimaryCtxRetain(&primary, 0), CUDA_SUCCESS);
     assert_int_equal(cuCtxSetCurrent(primary), CUDA_SUCCESS);
@@ -29,7 +28,7 @@ static void a_repeated_product_makes_few_calls(void) {
     const int64_t calls = fake_count(FAKE_CALLS);
     assert_ok(tcmm_gemm(device, &op, NULL));
     assert_in_range(fake_count(FAKE_CALLS) - calls, 2, 6);
-    assert_string_equal(fake_last_launch().kernel, plan_of(device, &op, NULL).kernel);
+    assert_string_equal(fake_last_launch().kernel, child_plan(device, &op, NULL).kernel);
     assert_int_equal(fake_count(FAKE_EARLY_LAUNCHES), 2);
 }
 
@@ -67,7 +66,7 @@ static void a_late_error_is_reported_and_not_retried(void) {
 static void the_callers_workspace_is_all_that_is_used(void) {
     tcmm_device *device = child_open("cuda");
     const tcmm_op op = child_ragged_op(device);
-    const size_t best = plan_of(device, &op, NULL).workspace_bytes;
+    const size_t best = child_plan(device, &op, NULL).workspace_bytes;
     const struct {
         size_t offset, bytes, usable;
     } cases[] = {{0, best, best},
@@ -82,7 +81,7 @@ static void the_callers_workspace_is_all_that_is_used(void) {
         const tcmm_options options = {.size = sizeof options,
                                       .workspace = (char *)memory + cases[i].offset,
                                       .workspace_bytes = cases[i].bytes};
-        const size_t used = plan_of(device, &op, &options).workspace_bytes;
+        const size_t used = child_plan(device, &op, &options).workspace_bytes;
         assert_in_range(used, cases[i].usable == best ? best : 0, cases[i].usable);
         assert_ok(tcmm_gemm(device, &op, &options));
     }
@@ -104,7 +103,7 @@ static void workspace_is_borrowed_and_returned(void) {
 static void without_a_pool_the_plan_needs_no_workspace(void) {
     tcmm_device *device = child_open("cuda");
     const tcmm_op op = child_ragged_op(device);
-    const tcmm_plan_info packed = plan_of(device, &op, NULL);
+    const tcmm_plan_info packed = child_plan(device, &op, NULL);
     const tcmm_options forced = {.size = sizeof forced, .kernel = packed.name};
     fake_fail_function("cuMemPoolCreate", CUDA_ERROR_NOT_SUPPORTED);
     assert_ok(tcmm_gemm(device, &op, NULL));
@@ -119,17 +118,21 @@ static void without_a_pool_the_plan_needs_no_workspace(void) {
     assert_int_equal(fake_count(FAKE_BORROWS), 1);
 }
 
+static bool launches_clusters(tcmm_device *device, const tcmm_op *op) {
+    assert_ok(tcmm_gemm(device, op, NULL));
+    return fake_count(FAKE_CLUSTER_LAUNCHES) > 0;
+}
+
 static void a_context_without_clusters_gets_another_plan(void) {
     tcmm_device *device = child_open("cuda");
-    const tcmm_op op = child_op(device, TCMM_BF16, 8192, 8192, 8192);
-    assert_ok(tcmm_gemm(device, &op, NULL));
-    assert_int_equal(fake_count(FAKE_CLUSTER_LAUNCHES), 1);
+    const tcmm_op op = child_op_where(device, launches_clusters);
+    const int64_t with_clusters = fake_count(FAKE_CLUSTER_LAUNCHES);
     const tcmm_options options = {.size = sizeof options,
                                   .stream = child_stream_in(fake_context_create(0, 1))};
     const int64_t launches = fake_count(FAKE_LAUNCHES);
     assert_ok(tcmm_gemm(device, &op, &options));
     assert_true(fake_count(FAKE_LAUNCHES) > launches);
-    assert_int_equal(fake_count(FAKE_CLUSTER_LAUNCHES), 1);
+    assert_int_equal(fake_count(FAKE_CLUSTER_LAUNCHES), with_clusters);
 }
 
 static void first_calls_work_during_a_capture(void) {

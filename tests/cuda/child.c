@@ -62,12 +62,32 @@ void child_free_op(tcmm_device *device, const tcmm_op *op) {
     assert_ok(tcmm_free(device, op->d.data));
 }
 
-tcmm_op child_ragged_op(tcmm_device *device) {
-    const tcmm_op op = child_op(device, TCMM_F16, 4095, 4097, 4099);
+tcmm_op child_op_where(tcmm_device *device, child_condition *holds) {
+    static const int64_t shapes[][3] = {{1024, 1024, 512},  {4095, 4097, 4099}, {4096, 4096, 4096},
+                                        {8191, 8193, 8195}, {8192, 8192, 8192}, {16, 4096, 16384},
+                                        {128, 128, 64}};
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
+        const tcmm_op op = child_op(device, TCMM_F16, shapes[i][0], shapes[i][1], shapes[i][2]);
+        if (holds(device, &op))
+            return op;
+        child_free_op(device, &op);
+    }
+    fail_msg("no shape gets a plan of the kind that this case needs");
+    return (tcmm_op){0};
+}
+
+tcmm_plan_info child_plan(tcmm_device *device, const tcmm_op *op, const tcmm_options *options) {
     tcmm_plan_info plan = {.size = sizeof plan};
-    assert_ok(tcmm_query(device, &op, NULL, &plan));
-    assert_true(plan.packs);
-    return op;
+    assert_ok(tcmm_query(device, op, options, &plan));
+    return plan;
+}
+
+static bool packs(tcmm_device *device, const tcmm_op *op) {
+    return child_plan(device, op, NULL).packs;
+}
+
+tcmm_op child_ragged_op(tcmm_device *device) {
+    return child_op_where(device, packs);
 }
 
 CUstream child_stream_in(CUcontext context) {

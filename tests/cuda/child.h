@@ -5,6 +5,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -41,7 +42,14 @@ tcmm_device *child_open(const char *name);
 tcmm_op child_op(tcmm_device *device, tcmm_dtype in, int64_t m, int64_t n, int64_t k);
 void child_free_op(tcmm_device *device, const tcmm_op *op);
 
-/* Its best plan packs on every GPU. */
+tcmm_plan_info child_plan(tcmm_device *device, const tcmm_op *op, const tcmm_options *options);
+
+/* The first of several products for which this holds, so that no case relies on the planner's
+ * taste. */
+typedef bool child_condition(tcmm_device *device, const tcmm_op *op);
+tcmm_op child_op_where(tcmm_device *device, child_condition *holds);
+
+/* One whose best plan packs. */
 tcmm_op child_ragged_op(tcmm_device *device);
 
 /* A stream of this context, or of the GPU's primary context. The current context stays. */

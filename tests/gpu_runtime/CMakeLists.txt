@@ -1,5 +1,5 @@
 add_library(tcmm_test_runtime STATIC runtime.c)
-target_link_libraries(tcmm_test_runtime PUBLIC tcmm_test_support tcmm_cuda_headers dl)
+target_link_libraries(tcmm_test_runtime PUBLIC tcmm_test_support tcmm_cuda_headers tcmm_loader)
 
 # A gpu_alone_* program fills the GPU or measures its memory, so it must have the GPU to itself.
 foreach(name graphs streams chain pointers alone_memory alone_load)

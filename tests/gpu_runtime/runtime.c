@@ -1,12 +1,11 @@
 #include "gpu_runtime/runtime.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "support/parallel.h"
 
-#define TEXT_OF(name) #name
+#define SYMBOL(name) LOADER_SYMBOL(&driver, name)
 
 driver_table driver;
 
@@ -23,20 +22,11 @@ void runtime_check_status(tcmm_status status, const char *call) {
         fail_msg("%s gave status %d: %s", call, status, tcmm_error());
 }
 
-static void bind(void *library, const char *name, void *slot) {
-    void *symbol = dlsym(library, name);
-    if (!symbol)
-        fail_msg("libcuda.so.1 has no %s", name);
-    memcpy(slot, (const void *)&symbol, sizeof symbol);
-}
-
 static void open_driver(void) {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
-    assert_non_null(library);
-    /* cuda.h turns each name into that of its current version, such as cuMemFree_v2. */
-#define BIND(name) bind(library, TEXT_OF(name), (void *)&driver.name);
-    RUNTIME_FUNCTIONS(BIND)
-#undef BIND
+    const char *missing =
+        loader_bind(loader_open_driver(), (loader_symbol[]){RUNTIME_FUNCTIONS(SYMBOL){0}});
+    if (missing)
+        fail_msg("libcuda.so.1 has no %s", missing);
     CUcontext primary;
     assert_cuda(cuDevicePrimaryCtxRetain(&primary, 0));
     assert_cuda(cuCtxSetCurrent(primary));

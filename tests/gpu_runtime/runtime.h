@@ -10,6 +10,7 @@
 #include <cmocka.h>
 #include <cuda.h>
 
+#include "loader/loader.h"
 #include "support/case.h"
 
 #define RUNTIME_FUNCTIONS(X)       \
@@ -48,9 +49,7 @@
     X(cuGreenCtxDestroy)
 
 typedef struct {
-#define RUNTIME_MEMBER(name) __typeof__(name) *(name);
-    RUNTIME_FUNCTIONS(RUNTIME_MEMBER)
-#undef RUNTIME_MEMBER
+    RUNTIME_FUNCTIONS(LOADER_MEMBER)
 } driver_table;
 
 extern driver_table driver;

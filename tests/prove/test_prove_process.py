@@ -64,7 +64,7 @@ def test_a_program_that_cannot_start_leaves_an_old_report(tcmm, tmp_path):
     [
         (["--require-share", "101"], "from 0 to 100"),
         (["--require-share", "most"], "--require-share"),
-        (["--json"], "needs a file's name"),
+        (["--json"], "--json needs a value"),
         (["--html", "missing/page.html"], "missing/page.html"),
     ],
 )

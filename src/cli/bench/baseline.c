@@ -1,15 +1,14 @@
 #include "cli/bench/baseline.h"
 
 #include <cublasLt.h>
-#include <dlfcn.h>
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "cli/bench/problem.h"
-#include "cli/bench/symbols.h"
 #include "cli/fail.h"
+#include "cli/types.h"
+#include "loader/loader.h"
 
 #define BLAS_FUNCTIONS(X)    \
     X(cublasCreate_v2)       \
@@ -33,15 +32,14 @@
     X(cublasLtMatmulAlgoGetHeuristic)       \
     X(cublasLtMatmul)
 
-#define MEMBER(name) __typeof__(name) *(name);
-#define SYMBOL(name) {#name, offsetof(bench_baseline, name)},
+#define SYMBOL(name) LOADER_SYMBOL(baseline, name)
 #define CALL(baseline, name, ...) succeeded(baseline, #name, (baseline)->name(__VA_ARGS__))
 
 enum { LEFT, RIGHT, ADDEND, RESULT, LAYOUTS };
 
 struct bench_baseline {
-    BLAS_FUNCTIONS(MEMBER)
-    LT_FUNCTIONS(MEMBER)
+    BLAS_FUNCTIONS(LOADER_MEMBER)
+    LT_FUNCTIONS(LOADER_MEMBER)
     cublasHandle_t handle; /* also serves as the cuBLASLt handle */
     cudaStream_t stream;
     void *workspace;
@@ -58,58 +56,17 @@ static bool succeeded(const bench_baseline *baseline, const char *call, cublasSt
 
 /* ---- Loading ---- */
 
-static void *open_library(const char *folder, const char *name) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s%s", folder, name);
-    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
-}
-
-/* `folder` is empty for the loader's path. cuBLASLt goes first, since cuBLAS links to it. */
-static bool load_from(bench_baseline *baseline, const char *folder) {
-    static const bench_symbol blas_symbols[] = {BLAS_FUNCTIONS(SYMBOL){NULL, 0}};
-    static const bench_symbol lt_symbols[] = {LT_FUNCTIONS(SYMBOL){NULL, 0}};
-    void *lt = open_library(folder, "libcublasLt.so.13");
-    void *blas = lt ? open_library(folder, "libcublas.so.13") : NULL;
-    return blas && bench_bind(lt, "cuBLASLt", lt_symbols, baseline) &&
-           bench_bind(blas, "cuBLAS", blas_symbols, baseline);
-}
-
-static bool load_under(bench_baseline *baseline, const char *root, const char *pattern) {
-    if (!root || !*root)
-        return false;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s/", root, pattern);
-    glob_t folders = {0};
-    bool loaded = false;
-    if (glob(path, 0, NULL, &folders) == 0)
-        for (size_t i = 0; i < folders.gl_pathc && !loaded; i++)
-            loaded = load_from(baseline, folders.gl_pathv[i]);
-    globfree(&folders);
-    return loaded;
-}
-
-static bool load_anywhere(bench_baseline *baseline) {
-    static const char toolkit[] = "lib*";
-    static const char pip[] = "lib/python3*/*-packages/nvidia/cu13/lib";
-    const char *const places[][2] = {
-        {getenv("CUDA_HOME"), toolkit},
-        {"/usr/local/cuda", toolkit},
-        {getenv("VIRTUAL_ENV"), pip},
-        {getenv("CONDA_PREFIX"), pip},
-        {getenv("HOME"), ".local/lib/python3*/site-packages/nvidia/cu13/lib"},
-        {"/usr/local", pip},
-        {"/usr", pip},
-        {"/opt/*", pip},
-    };
-    bool loaded = load_from(baseline, "");
-    for (size_t i = 0; i < sizeof places / sizeof *places && !loaded; i++)
-        loaded = load_under(baseline, places[i][0], places[i][1]);
-    return loaded;
+/* cuBLASLt goes first, since cuBLAS links to it. */
+static bool load(bench_baseline *baseline) {
+    return !loader_bind(loader_open_cuda_library("libcublasLt.so.13"),
+                        (loader_symbol[]){LT_FUNCTIONS(SYMBOL){0}}) &&
+           !loader_bind(loader_open_cuda_library("libcublas.so.13"),
+                        (loader_symbol[]){BLAS_FUNCTIONS(SYMBOL){0}});
 }
 
 bench_baseline *baseline_load(void) {
     bench_baseline *baseline = cli_allocate(1, sizeof *baseline);
-    if (load_anywhere(baseline))
+    if (load(baseline))
         return baseline;
     free(baseline);
     bench_fail("libcublas.so.13 was not found: set CUDA_HOME or LD_LIBRARY_PATH, "
@@ -172,10 +129,6 @@ static cublasComputeType_t compute_type(const tcmm_op *op) {
     return op->a.dtype == TCMM_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
-static bool is_fp8(tcmm_dtype dtype) {
-    return dtype == TCMM_E4M3 || dtype == TCMM_E5M2;
-}
-
 /* A matrix as cuBLAS sees its storage: `extent` is contiguous, and is the leading dimension. */
 typedef struct {
     cublasOperation_t operation;
@@ -208,7 +161,7 @@ static bool describe_product(bench_baseline *baseline, const tcmm_op *op) {
         [LEFT] = storage_of(&op->b),
         [RIGHT] = storage_of(&op->a),
         /* Never read, but cuBLASLt refuses an FP8 one. */
-        [ADDEND] = {CUBLAS_OP_N, data_type(is_fp8(op->d.dtype) ? TCMM_BF16 : op->d.dtype),
+        [ADDEND] = {CUBLAS_OP_N, data_type(tcmm_type_is_fp8(op->d.dtype) ? TCMM_BF16 : op->d.dtype),
                     op->d.cols, op->d.rows},
         [RESULT] = storage_of(&op->d),
     };
@@ -265,7 +218,7 @@ bool baseline_launch(bench_baseline *baseline, int method, const tcmm_op *op) {
     const cublasLtMatrixLayout_t *layouts = baseline->layouts;
     return CALL(baseline, cublasLtMatmul, (cublasLtHandle_t)baseline->handle, baseline->operation,
                 one, op->b.data, layouts[LEFT], op->a.data, layouts[RIGHT], &zero,
-                is_fp8(op->d.dtype) ? NULL : op->d.data, layouts[ADDEND], op->d.data,
+                tcmm_type_is_fp8(op->d.dtype) ? NULL : op->d.data, layouts[ADDEND], op->d.data,
                 layouts[RESULT], &baseline->heuristics[method - 1].algo, baseline->workspace,
                 BASELINE_WORKSPACE_BYTES, baseline->stream);
 }

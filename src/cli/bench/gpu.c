@@ -7,10 +7,9 @@
 #include <string.h>
 
 #include "cli/bench/problem.h"
-#include "cli/bench/symbols.h"
 #include "cli/fail.h"
+#include "loader/loader.h"
 
-/* cuda.h renames many of these to their current version, which is the symbol that we look up. */
 #define DRIVER_FUNCTIONS(X)      \
     X(cuInit)                    \
     X(cuGetErrorName)            \
@@ -43,9 +42,7 @@
     X(cuMemcpy2DAsync)           \
     X(cuMemsetD8Async)
 
-#define MEMBER(name) __typeof__(name) *(name);
-#define QUOTE(name) #name
-#define SYMBOL(name) {QUOTE(name), offsetof(bench_gpu, name)},
+#define SYMBOL(name) LOADER_SYMBOL(gpu, name)
 #define CALL(gpu, name, ...) succeeded(gpu, #name, (gpu)->name(__VA_ARGS__))
 
 /* Page-locked, so the GPU writes it directly and it stays readable after a fault. */
@@ -55,7 +52,7 @@ typedef struct {
 } shared_page;
 
 struct bench_gpu {
-    DRIVER_FUNCTIONS(MEMBER)
+    DRIVER_FUNCTIONS(LOADER_MEMBER)
     CUdevice device;
     CUcontext context;
     CUstream stream;
@@ -77,11 +74,11 @@ static CUdeviceptr address(const volatile void *pointer) {
 }
 
 static bool load_driver(bench_gpu *gpu) {
-    static const bench_symbol symbols[] = {DRIVER_FUNCTIONS(SYMBOL){NULL, 0}};
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    void *library = loader_open_driver();
     if (!library)
         return bench_fail("no NVIDIA driver (%s)", dlerror());
-    return bench_bind(library, "the NVIDIA driver", symbols, gpu);
+    const char *missing = loader_bind(library, (loader_symbol[]){DRIVER_FUNCTIONS(SYMBOL){0}});
+    return !missing || bench_fail("the NVIDIA driver has no %s: it may be too old", missing);
 }
 
 bench_gpu *gpu_open(int ordinal) {

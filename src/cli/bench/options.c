@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "cli/activation.h"
 #include "cli/fail.h"
 #include "cli/flags.h"
 #include "cli/parse.h"
@@ -179,16 +180,6 @@ static void check_combination(reader *from) {
 
 /* ---- Values ---- */
 
-static int read_activation(const char *text, tcmm_activation *activation) {
-    /* In the order of tcmm_activation, then PyTorch's name for the erf form. */
-    static const char *const names[] = {"none", "relu", "gelu_tanh", "gelu_erf", "silu", "gelu"};
-    int index = 0;
-    const int code =
-        cli_parse_choice("--activation", text, names, sizeof names / sizeof *names, &index);
-    *activation = index > TCMM_SILU ? TCMM_GELU_ERF : (tcmm_activation)index;
-    return code;
-}
-
 static race_rules read_rules(reader *from) {
     race_rules rules = {.kernel = from->values[FLAG_KERNEL],
                         .reproducible = has(from, FLAG_REPRODUCIBLE),
@@ -202,7 +193,7 @@ static race_rules read_rules(reader *from) {
     if (has(from, FLAG_ENGINE))
         from->code = cli_parse_engine("--engine", from->values[FLAG_ENGINE], &rules.engine);
     if (has(from, FLAG_ACTIVATION))
-        from->code = read_activation(from->values[FLAG_ACTIVATION], &rules.activation);
+        from->code = cli_parse_activation(from->values[FLAG_ACTIVATION], &rules.activation);
     return rules;
 }
 

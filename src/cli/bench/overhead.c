@@ -3,10 +3,10 @@
 #include <math.h>
 
 #include "cli/bench/report.h"
-#include "cli/clock.h"
 #include "cli/fail.h"
 #include "cli/json.h"
 #include "cli/table.h"
+#include "core/clock.h"
 
 enum {
     OURS,
@@ -32,11 +32,11 @@ static bool start_library(stopwatch *watch, int side, const char *device) {
 }
 
 static bool time_start(stopwatch *watch, int side, const char *device) {
-    const double start = cli_now();
+    const double start = tcmm_now();
     const bool ok = start_library(watch, side, device) &&
                     contender_launch(&watch->track, &watch->sides[side], 0) &&
                     gpu_wait(watch->track.gpu);
-    watch->start_ms[side] = ok ? 1e3 * (cli_now() - start) : NAN;
+    watch->start_ms[side] = ok ? 1e3 * (tcmm_now() - start) : NAN;
     return ok;
 }
 
@@ -44,10 +44,10 @@ static bool time_calls(stopwatch *watch, int sides) {
     double bursts[SIDES][BURSTS];
     bool ok = true;
     for (int i = 0; ok && i < BURSTS * sides; i++) {
-        const double start = cli_now();
+        const double start = tcmm_now();
         for (int call = 0; ok && call < BURST_CALLS; call++)
             ok = contender_launch(&watch->track, &watch->sides[i % sides], 0);
-        bursts[i % sides][i / sides] = 1e6 * (cli_now() - start) / BURST_CALLS;
+        bursts[i % sides][i / sides] = 1e6 * (tcmm_now() - start) / BURST_CALLS;
         ok = ok && gpu_wait(watch->track.gpu);
     }
     for (int side = 0; ok && side < sides; side++)

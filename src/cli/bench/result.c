@@ -51,10 +51,6 @@ void results_free(result_list *results) {
 
 /* ---- Writing ---- */
 
-static json_t *text_or_null(const char *text) {
-    return cli_json_text(*text ? text : NULL);
-}
-
 static json_t *plans_to_json(const bench_result *result) {
     json_t *plans = json_array();
     for (size_t i = 0; i < result->plan_count; i++) {
@@ -88,13 +84,13 @@ json_t *result_to_json(const bench_result *result, const char *device) {
         {"cublas_us", cli_json_number(result->cublas_us)},
         {"plain_us", isnan(result->plain_us) ? NULL : cli_json_number(result->plain_us)},
         {"verified", json_boolean(result->verified)},
-        {"kernel", text_or_null(plan->kernel)},
-        {"plan", text_or_null(plan->name)},
+        {"kernel", cli_json_unless_empty(plan->kernel)},
+        {"plan", cli_json_unless_empty(plan->name)},
         {"engine", cli_json_text(*plan->name ? cli_engine_name(plan->engine) : NULL)},
         {"estimated_us", cli_json_number(plan->estimated_us)},
-        {"cublas_method", text_or_null(result->cublas_method)},
+        {"cublas_method", cli_json_unless_empty(result->cublas_method)},
         {"device", cli_json_text(device)},
-        {"error", text_or_null(result->error)},
+        {"error", cli_json_unless_empty(result->error)},
         {"best_plan", best ? cli_json_text(best->name) : NULL},
         {"best_us", best ? cli_json_number(best->measured_us) : NULL},
         {"plans", result->plans ? plans_to_json(result) : NULL},

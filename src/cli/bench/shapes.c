@@ -7,9 +7,9 @@
 #include <strings.h>
 
 #include "cli/fail.h"
-#include "cli/fill.h"
 #include "cli/parse.h"
 #include "cli/text.h"
+#include "cli/types.h"
 
 const char *const shape_column_names[COLUMNS] = {"m",   "n", "k", "family", "in",
                                                  "out", "a", "b", "batch"};
@@ -124,16 +124,8 @@ int shape_set(bench_shape *shape, shape_column column, const char *value, const 
 }
 
 void shape_complete(bench_shape *shape) {
-    if (shape->out != TCMM_NO_TYPE)
-        return;
-    switch (shape->in) {
-    case TCMM_F16: shape->out = TCMM_F16; break;
-    case TCMM_BF16:
-    case TCMM_E4M3:
-    case TCMM_E5M2: shape->out = TCMM_BF16; break;
-    case TCMM_S8: shape->out = TCMM_S32; break;
-    default: shape->out = TCMM_F32; break;
-    }
+    if (shape->out == TCMM_NO_TYPE) /* FP8 layers write bf16 */
+        shape->out = tcmm_type_is_fp8(shape->in) ? TCMM_BF16 : cli_result_type(shape->in);
 }
 
 static tcmm_matrix packed(tcmm_dtype dtype, int64_t rows, int64_t cols, bool col_major) {

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "cli/activation.h"
 #include "cli/bench/problem.h"
+#include "cli/types.h"
 
 enum { FULL_BUDGET = 1 << 22, ROUGH_BUDGET = 1 << 19 }; /* multiplications on the host */
 static const double rough_error = 0x1p-4;               /* of a sum's typical size */
@@ -102,20 +104,14 @@ static dot_product dot(const bench_operands *operands, int64_t index) {
 
 static double finish(const tcmm_op *op, int64_t index, double sum) {
     const double x = sum + (op->bias.dtype != TCMM_NO_TYPE ? bias_value(index % op->d.cols) : 0);
-    switch (op->activation) {
-    case TCMM_RELU: return x < 0 ? 0 : x;
-    case TCMM_GELU_TANH: return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
-    case TCMM_GELU_ERF: return x / 2 * (1 + erf(x / M_SQRT2));
-    case TCMM_SILU: return x / (1 + exp(-x));
-    default: return x;
-    }
+    return cli_activate(op->activation, x);
 }
 
 /* The error that arithmetic may leave in a sum, over the norm of its terms. Tensor Cores truncate,
  * so it grows with k; FP8 sums keep 14 bits, and TF32 inputs 11. */
 static double sum_error(const tcmm_op *op) {
     const tcmm_dtype in = op->a.dtype;
-    const bool coarse = in == TCMM_TF32 || in == TCMM_E4M3 || in == TCMM_E5M2;
+    const bool coarse = in == TCMM_TF32 || tcmm_type_is_fp8(in);
     const bool approximate = op->activation > TCMM_RELU;
     return (coarse || approximate ? 0x1p-8 : 0x1p-18) + (double)op->a.cols * 0x1p-25;
 }

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "cli/activation.h"
 #include "cli/elements.h"
 
 /* Tensor Cores truncate, so that each addition may lose a whole unit in the last place. */
@@ -56,20 +57,10 @@ static uint32_t wrapped(double whole) {
     return (uint32_t)(int64_t)whole;
 }
 
-static double activate(tcmm_activation activation, double x) {
-    switch (activation) {
-    case TCMM_RELU: return x < 0 ? 0 : x;
-    case TCMM_GELU_TANH: return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
-    case TCMM_GELU_ERF: return x / 2 * erfc(-x * M_SQRT1_2);
-    case TCMM_SILU: return x / (1 + exp(-x));
-    default: return x;
-    }
-}
-
 static estimate whole_result(const tcmm_op *op, const exact_sum *sum, double c, double bias) {
     uint32_t x =
         wrapped(op->alpha) * wrapped(sum->sum) + wrapped(op->beta) * wrapped(c) + wrapped(bias);
-    return (estimate){activate(op->activation, (int32_t)x), 0};
+    return (estimate){cli_activate(op->activation, (int32_t)x), 0};
 }
 
 static estimate real_result(const tcmm_op *op, const exact_sum *sum, double scale, double c,
@@ -84,7 +75,7 @@ static estimate real_result(const tcmm_op *op, const exact_sum *sum, double scal
         ROUNDINGS_BESIDE_SUM / 2.0 * FP32_UNIT * (fabs(product) + fabs(addend) + fabs(bias));
     if (op->activation > TCMM_RELU)
         error = ACTIVATION_SLOPE * error + ROUNDINGS_BESIDE_SUM * FP32_UNIT * fabs(x);
-    return (estimate){activate(op->activation, x), isfinite(error) ? error : 0};
+    return (estimate){cli_activate(op->activation, x), isfinite(error) ? error : 0};
 }
 
 /* Widens the estimate to cover the rounding to d's type. `got` settles a result so close to

@@ -5,6 +5,7 @@
 #include "cli/fail.h"
 #include "cli/flags.h"
 #include "cli/text.h"
+#include "cli/types.h"
 
 enum { FLAG_GPU, FLAG_SHAPE, FLAG_IN, FLAG_OUT, FLAG_ENGINE, FLAG_JSON, FLAG_COUNT };
 
@@ -37,10 +38,6 @@ static const cli_syntax syntax = {
     .flag_count = FLAG_COUNT,
 };
 
-static tcmm_dtype default_result_type(tcmm_dtype in) {
-    return in == TCMM_F16 || in == TCMM_BF16 ? in : in == TCMM_S8 ? TCMM_S32 : TCMM_F32;
-}
-
 /* Asked of the library, so that a bad pair of types is refused for a GPU with no plan too. */
 static int check_types(const explain_request *request) {
     tcmm_device *cpu = NULL;
@@ -60,7 +57,7 @@ static int read_request(const char **values, explain_request *request) {
     int code = cli_parse_shape("--shape", values[FLAG_SHAPE], &request->shape);
     if (!code && values[FLAG_IN])
         code = cli_parse_type("--in", values[FLAG_IN], &request->in);
-    request->out = default_result_type(request->in);
+    request->out = cli_result_type(request->in);
     if (!code && values[FLAG_OUT])
         code = cli_parse_type("--out", values[FLAG_OUT], &request->out);
     if (!code && values[FLAG_ENGINE])

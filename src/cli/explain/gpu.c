@@ -1,8 +1,8 @@
 #include "cli/explain/explain.h"
 #include "cli/fail.h"
 #include "cli/json.h"
-#include "cli/sass/count_text.h"
 #include "cli/table.h"
+#include "cli/text.h"
 
 static json_t *peaks_json(const inspect_gpu *gpu) {
     json_t *peaks = json_object();

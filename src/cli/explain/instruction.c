@@ -2,9 +2,9 @@
 
 #include "cli/explain/explain.h"
 #include "cli/fail.h"
-#include "cli/sass/count_text.h"
 #include "cli/sass/instruction_json.h"
 #include "cli/table.h"
+#include "cli/text.h"
 
 /* What the two yardsticks do for a whole warp. */
 enum { FFMA_MACS = INSPECT_WARP_THREADS, HMMA_16816_MACS = 16 * 8 * 16 };

@@ -5,8 +5,8 @@
 #include "cli/explain/explain.h"
 #include "cli/fail.h"
 #include "cli/json.h"
-#include "cli/sass/count_text.h"
 #include "cli/table.h"
+#include "cli/text.h"
 #include "inspect/instruction.h"
 
 typedef struct {

@@ -1,25 +1,21 @@
 /* Chooses the GPU to explain. */
 #include <cuda.h>
-#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "cli/explain/explain.h"
 #include "cli/fail.h"
+#include "loader/loader.h"
 
 /* The library has no use for these figures in its interface, so ask the driver that it opened. */
 static bool read_clocks(int ordinal, inspect_gpu *gpu) {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-    if (!driver)
-        return false;
-    __typeof__(&cuDeviceGetAttribute) get;
-    void *symbol = dlsym(driver, "cuDeviceGetAttribute");
-    memcpy(&get, &symbol, sizeof get);
+    __typeof__(&cuDeviceGetAttribute) get = NULL;
+    loader_bind(loader_open_driver(),
+                (loader_symbol[]){{"cuDeviceGetAttribute", (void *)&get}, {0}});
     int khz = 0, memory_khz = 0, bus_bits = 0;
     bool ok = get && !get(&khz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE, ordinal) &&
               !get(&memory_khz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, ordinal) &&
               !get(&bus_bits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, ordinal);
-    dlclose(driver);
     gpu->tensor_mhz = gpu->core_mhz = khz / 1000;
     gpu->memory_gbps = (int)(2.0 * memory_khz * bus_bits / 8 / 1e6);
     return ok && gpu->core_mhz > 0 && gpu->memory_gbps > 0;

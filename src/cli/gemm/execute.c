@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "cli/clock.h"
 #include "cli/fail.h"
 #include "cli/progress.h"
 #include "core/checked.h"
+#include "core/clock.h"
 
 /* No round of timing starts after the device's limit. A GPU's leaves time for the first launches,
  * which a profiler such as `tcmm prove` holds up for a fraction of a second each. */
@@ -76,12 +76,12 @@ static tcmm_status run_on_cpu(tcmm_device *cpu, const tcmm_op *op, const tcmm_op
 static tcmm_status time_round(const gemm_execution *execution, const tcmm_op *op,
                               const tcmm_options *options, int repeats, double *seconds) {
     tcmm_status status = TCMM_OK;
-    double start = cli_now();
+    double start = tcmm_now();
     for (int i = 0; i < repeats && status == TCMM_OK; i++)
         status = (is_gpu(execution) ? tcmm_gemm : run_on_cpu)(execution->device, op, options);
     if (status == TCMM_OK)
         status = tcmm_synchronize(execution->device, NULL);
-    *seconds = (cli_now() - start) / repeats;
+    *seconds = (tcmm_now() - start) / repeats;
     return status;
 }
 
@@ -89,10 +89,10 @@ static tcmm_status time_round(const gemm_execution *execution, const tcmm_op *op
 static tcmm_status time_product(gemm_execution *execution, const tcmm_op *op,
                                 const tcmm_options *options) {
     tcmm_status status = tcmm_prepare(execution->device, op, options);
-    const double end = cli_now() + (is_gpu(execution) ? GPU_LIMIT_SECONDS : CPU_LIMIT_SECONDS);
+    const double end = tcmm_now() + (is_gpu(execution) ? GPU_LIMIT_SECONDS : CPU_LIMIT_SECONDS);
     if (status == TCMM_OK)
         status = time_round(execution, op, options, 1, &execution->seconds);
-    for (int round = 1; round < ROUNDS && status == TCMM_OK && cli_now() < end; round++) {
+    for (int round = 1; round < ROUNDS && status == TCMM_OK && tcmm_now() < end; round++) {
         double repeats = fmin(ceil(ROUND_SECONDS / execution->seconds), MAX_REPEATS), seconds;
         status = time_round(execution, op, options, (int)repeats, &seconds);
         execution->seconds = fmin(execution->seconds, seconds);

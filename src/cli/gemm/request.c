@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/activation.h"
 #include "cli/fail.h"
 #include "cli/flags.h"
 
@@ -98,16 +99,6 @@ static int parse_input_types(const char *text, tcmm_dtype types[2]) {
     return code;
 }
 
-static int parse_activation(const char *text, tcmm_activation *activation) {
-    static const char *const names[] = {"none", "relu", "gelu_tanh", "gelu_erf", "silu", "gelu"};
-    static const tcmm_activation meanings[] = {TCMM_NO_ACTIVATION, TCMM_RELU, TCMM_GELU_TANH,
-                                               TCMM_GELU_ERF,      TCMM_SILU, TCMM_GELU_ERF};
-    int index = 0;
-    int code = cli_parse_choice("--activation", text, names, sizeof names / sizeof *names, &index);
-    *activation = meanings[index];
-    return code;
-}
-
 static int parse_fill(const char *text, gemm_fill *fill) {
     static const char *const names[] = {[FILL_ONES] = "ones", [FILL_NORMAL] = "normal"};
     int index = FILL_NONE;
@@ -131,7 +122,7 @@ static int apply_flag(gemm_request *request, int flag, const char *value) {
     case FLAG_FILL: return parse_fill(value, &request->fill);
     case FLAG_ALPHA: return parse_factor("--alpha", value, &request->alpha);
     case FLAG_BETA: return parse_factor("--beta", value, &request->beta);
-    case FLAG_ACTIVATION: return parse_activation(value, &request->activation);
+    case FLAG_ACTIVATION: return cli_parse_activation(value, &request->activation);
     case FLAG_ENGINE: return cli_parse_engine("--engine", value, &request->options.engine);
     default: return CLI_OK;
     }

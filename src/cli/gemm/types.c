@@ -3,10 +3,7 @@
 #include <math.h>
 
 #include "cli/fail.h"
-
-static bool is_fp8(tcmm_dtype type) {
-    return type == TCMM_E4M3 || type == TCMM_E5M2;
-}
+#include "cli/types.h"
 
 /* f16 and bf16 each hold every 8-bit value, and f32 holds them all. */
 static tcmm_dtype common_type(tcmm_dtype a, tcmm_dtype b) {
@@ -26,7 +23,7 @@ static int use_own_types(const tensor *inputs, tcmm_op *op) {
                                                       : "--in f32, or --in s8 for -128 to 127");
         gemm_matrix(op, i)->dtype = type->dtype;
     }
-    if (!is_fp8(op->a.dtype) || !is_fp8(op->b.dtype))
+    if (!tcmm_type_is_fp8(op->a.dtype) || !tcmm_type_is_fp8(op->b.dtype))
         op->a.dtype = op->b.dtype = common_type(op->a.dtype, op->b.dtype);
     return CLI_OK;
 }
@@ -40,9 +37,8 @@ static bool has_whole_epilogue(const tensor *inputs, const tcmm_op *op) {
 }
 
 static tcmm_dtype default_result_type(const tensor *inputs, const tcmm_op *op) {
-    if (op->a.dtype == TCMM_S8 && has_whole_epilogue(inputs, op))
-        return TCMM_S32;
-    return op->a.dtype == TCMM_F16 || op->a.dtype == TCMM_BF16 ? op->a.dtype : TCMM_F32;
+    const tcmm_dtype plain = cli_result_type(op->a.dtype);
+    return plain == TCMM_S32 && !has_whole_epilogue(inputs, op) ? TCMM_F32 : plain;
 }
 
 static tcmm_dtype addend_type(const scalar_type *stored, tcmm_dtype result) {

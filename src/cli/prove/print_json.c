@@ -6,10 +6,6 @@ static json_t *count_json(double count) {
     return count < 0x1p63 ? json_integer((json_int_t)count) : cli_json_number(count);
 }
 
-static json_t *optional_text(const char *text) {
-    return cli_json_text(*text ? text : NULL);
-}
-
 static json_t *kernel_json(const prove_report *report, const prove_kernel *kernel) {
     json_t *by_type = json_object();
     for (int type = 0; type < PROBE_TYPE_COUNT; type++)
@@ -27,7 +23,7 @@ static json_t *kernel_json(const prove_report *report, const prove_kernel *kerne
         {"time_us", cli_json_number(kernel->time_ns / 1000)},
         {"time_percent", cli_json_number(prove_percent(report, kernel->time_ns))},
         {"verdict", json_string(prove_verdict_names[kernel->verdict])},
-        {"instruction", optional_text(kernel->code.op)},
+        {"instruction", cli_json_unless_empty(kernel->code.op)},
         {"tensor_ops", count_json(prove_total_ops(kernel))},
         {"tensor_ops_by_type", by_type},
         {"tensor_ops_exact", json_boolean(prove_ops_are_exact(kernel))},
@@ -57,7 +53,7 @@ void prove_print_json(const prove_report *report, FILE *stream) {
                              "exit_status", report->ending.code, "processes",
                              (json_int_t)report->process_count, "time_us", report->time_ns / 1000,
                              "tensor_percent", prove_tensor_percent(report), "percent_by_verdict",
-                             shares, "trace_error", optional_text(report->failure),
-                             "counters_error", optional_text(report->no_counters), "summary",
-                             report->summary, "notes", notes, "kernels", kernels));
+                             shares, "trace_error", cli_json_unless_empty(report->failure),
+                             "counters_error", cli_json_unless_empty(report->no_counters),
+                             "summary", report->summary, "notes", notes, "kernels", kernels));
 }

@@ -108,10 +108,6 @@ int cli_prove(int argc, char **argv) {
     cli_read_flags(&arguments, values);
     if (arguments.operand_count == 0)
         return cli_fail(CLI_BAD_INPUT, "name a program, as in 'tcmm prove -- python train.py'");
-    if (values[FLAG_JSON] && strcmp(values[FLAG_JSON], "--") == 0)
-        return cli_fail(CLI_BAD_INPUT, "--json needs a file's name; - is standard output");
-    if (values[FLAG_HTML] && strcmp(values[FLAG_HTML], "--") == 0)
-        return cli_fail(CLI_BAD_INPUT, "--html needs a file's name; - is standard output");
 
     double required = 0;
     cli_output json = {0}, html = {0};

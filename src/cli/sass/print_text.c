@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "cli/fail.h"
-#include "cli/sass/count_text.h"
 #include "cli/sass/listing.h"
 #include "cli/table.h"
+#include "cli/text.h"
 #include "inspect/instruction.h"
 
 static void print_safely(const char *text) {
