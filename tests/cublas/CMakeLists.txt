@@ -20,10 +20,10 @@ endforeach()
 
 add_library(dropin_calls OBJECT counts.c library.c random_calls.c send.c)
 target_link_libraries(dropin_calls PUBLIC tcmm_cuda_headers dl)
-add_dependencies(dropin_calls tcmm_cublas)
 
 tcmm_add_test(test_dropin THREADS SOURCES test_dropin.c
               LIBRARIES dropin_calls tcmm_test_support dropin_mock_gpu tcmm)
-add_dependencies(test_dropin dropin_mock_cublas13)
+add_dependencies(test_dropin tcmm_cublas dropin_mock_cublas13)
 set_property(TARGET test_dropin APPEND PROPERTY INSTALL_RPATH $ORIGIN/mocks)
 tcmm_add_test(gpu_dropin SOURCES gpu_dropin.c LIBRARIES dropin_calls tcmm_test_runtime tcmm)
+add_dependencies(gpu_dropin tcmm_cublas)
