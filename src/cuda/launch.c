@@ -76,16 +76,14 @@ tcmm_status tcmm_queue_launch(const tcmm_launch *launch, void *context) {
         return status;
 
     alignas(128) CUtensorMap maps[TCMM_MAX_MAPS];
-    void *arguments[TCMM_MAX_MAPS + 1];
     for (int i = 0; i < launch->map_count; i++) {
         const CUresult result = encode_map(&launch->maps[i], &maps[i]);
         if (result != CUDA_SUCCESS)
             return tcmm_driver_check(result, "encode a tensor map for", name);
-        arguments[i] = &maps[i];
     }
-    arguments[launch->map_count] = (void *)launch->params; /* the driver only reads it */
+    void *arguments[] = {maps, (void *)launch->params}; /* the driver only reads them */
 
-    const CUresult result = enqueue(queue, launch, kernel, arguments);
+    const CUresult result = enqueue(queue, launch, kernel, launch->map_count ? arguments : arguments + 1);
     const bool multiplies = tcmm_variants[launch->variant].family <= TCMM_FAMILY_WGMMA;
     queue->multiplied |= result == CUDA_SUCCESS && multiplies;
     queue->cluster_refused = result == CUDA_ERROR_INVALID_CLUSTER_SIZE;

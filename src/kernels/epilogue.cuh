@@ -23,21 +23,21 @@ TCMM_DEVICE epilogue_scalars load_scalars(const tcmm_epilogue *out) {
 /* Each smooth activation is x / (1 + 2^(x P(x^2))), for a polynomial P of its own. That form keeps
  * the negative tail accurate, and one copy of the code serves all three. It is exact for GELU's
  * tanh form and for SiLU. For GELU's erf form, P is a minimax fit that is within 4e-8 of the normal
- * distribution function everywhere. Coefficients are from the highest power down. */
-enum { GATE_TERMS = 7 };
-static __constant__ const float gate_polynomials[3][GATE_TERMS] = {
-    {0, 0, 0, 0, 0, -0.102943240F, -2.30220820F},
-    {-5.06723907e-9F, 3.81631367e-7F, -1.14398345e-5F, 1.5957994e-4F, 9.404921e-5F, -0.104835123F,
-     -2.30220938F},
-    {0, 0, 0, 0, 0, 0, -1.44269504F}};
-
+ * distribution function everywhere. */
 TCMM_DEVICE float activate_smoothly(float x, int activation) {
-    const float *polynomial = gate_polynomials[activation - TCMM_GELU_TANH];
+    enum { TERMS = 7 };
+    const float gelu_erf[TERMS] = {-2.30220938F,    -0.104835123F,  9.404921e-5F,   1.5957994e-4F,
+                                   -1.14398345e-5F, 3.81631367e-7F, -5.06723907e-9F};
+    const float gelu_tanh[TERMS] = {-2.30220820F, -0.102943240F};
+    const float silu[TERMS] = {-1.44269504F};
     const float square = fminf(x * x, 100); /* beyond that, both GELUs are x or 0 */
-    float value = polynomial[0];
+    float value = 0;
 #pragma unroll
-    for (int i = 1; i < GATE_TERMS; i++)
-        value = fmaf(value, square, polynomial[i]);
+    for (int i = TERMS - 1; i >= 0; i--) {
+        const float other = activation == TCMM_SILU ? silu[i] : gelu_tanh[i];
+        const float coefficient = activation == TCMM_GELU_ERF ? gelu_erf[i] : other;
+        value = i == TERMS - 1 ? coefficient : fmaf(value, square, coefficient);
+    }
     return x * approximate_reciprocal(1.0F + approximate_exp2(x * value));
 }
 

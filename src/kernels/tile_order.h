@@ -9,11 +9,28 @@
 
 #include "kernels/params.h"
 
+/* Division by a multiplication, for numbers under 2^31. A kernel's first load waits for these. */
 typedef struct {
-    uint32_t rows, cols;           /* clusters along m and n in one batch item */
-    uint32_t cluster_m, cluster_n; /* tiles in a cluster: 1 or 2 each */
-    uint32_t band;                 /* in clusters */
-    uint32_t tiles;                /* in all items; under 2^31. Some may lie wholly outside d */
+    uint32_t value, multiplier, shift;
+} tcmm_divisor;
+
+static inline tcmm_divisor tcmm_divisor_of(uint32_t value) {
+    const uint32_t shift = value > 1 ? 32 - (uint32_t)__builtin_clz(value - 1) : 0;
+    const tcmm_divisor divisor = {value, (uint32_t)((((1ULL << shift) - value) << 32) / value + 1),
+                                  shift};
+    return divisor;
+}
+
+TCMM_SHARED_CODE uint32_t tcmm_quotient(uint32_t number, tcmm_divisor divisor) {
+    return ((uint32_t)((uint64_t)number * divisor.multiplier >> 32) + number) >> divisor.shift;
+}
+
+typedef struct {
+    uint32_t rows, cols;              /* clusters along m and n in one batch item */
+    uint32_t cluster_m, cluster_n;    /* tiles in a cluster: 1 or 2 each */
+    uint32_t tiles;                   /* in all items; under 2^31. Some may lie wholly outside d */
+    tcmm_divisor item, band;          /* the clusters in each */
+    tcmm_divisor height, last_height; /* of a band, in clusters */
 } tcmm_tile_order;
 
 typedef struct {
@@ -24,14 +41,15 @@ TCMM_SHARED_CODE tcmm_tile tcmm_tile_at(const tcmm_tile_order *order, uint32_t i
     const uint32_t shift_m = order->cluster_m - 1;
     const uint32_t shift_n = order->cluster_n - 1;
     const uint32_t cluster = index >> (shift_m + shift_n);
-    const uint32_t item = cluster / (order->rows * order->cols);
-    const uint32_t in_item = cluster - item * order->rows * order->cols;
-    const uint32_t band = in_item / (order->band * order->cols);
-    const uint32_t in_band = in_item - band * order->band * order->cols;
-    const uint32_t rows_left = order->rows - band * order->band;
-    const uint32_t height = rows_left < order->band ? rows_left : order->band;
-    const uint32_t step = in_band / height;
-    const uint32_t row = band * order->band + in_band - step * height;
+    const uint32_t item = tcmm_quotient(cluster, order->item);
+    const uint32_t in_item = cluster - item * order->item.value;
+    const uint32_t band = tcmm_quotient(in_item, order->band);
+    const uint32_t in_band = in_item - band * order->band.value;
+    const uint32_t top = band * order->height.value;
+    const tcmm_divisor height =
+        top + order->height.value > order->rows ? order->last_height : order->height;
+    const uint32_t step = tcmm_quotient(in_band, height);
+    const uint32_t row = top + in_band - step * height.value;
     const uint32_t col = band % 2 ? order->cols - 1 - step : step;
     const tcmm_tile tile = {item, (row << shift_m) + (index & shift_m),
                             (col << shift_n) + ((index >> shift_m) & shift_n)};

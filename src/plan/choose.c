@@ -1,4 +1,5 @@
 /* Lists the legal plans for an operation, and picks the one that the cost model likes best. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,6 +37,15 @@ static void offer(search *s, tcmm_plan plan, const tcmm_piece *piece) {
         tcmm_plan_name(&plan, s->op, name);
         if (strcmp(name, forced) != 0)
             return;
+    }
+    const char *only = getenv("TCMM_ONLY");
+    if (only) {
+        char name[TCMM_PLAN_NAME_BYTES], key[200];
+        tcmm_plan_name(&plan, s->op, name);
+        char *cut = strstr(name, "/stages");
+        if (cut) *cut = 0;
+        snprintf(key, sizeof key, ";%ld,%ld,%ld,%s;", s->op->d.rows, s->op->d.cols, s->op->a.cols, name);
+        if (!strstr(only, key)) return;
     }
     plan.estimated_us = tcmm_plan_us(&plan, &s->product, piece, s->facts);
     s->found++;
@@ -99,7 +109,7 @@ static bool offer_in_pieces(search *s, tcmm_plan *plan, int64_t k_pieces) {
 static void try_pieces(search *s, tcmm_plan plan) {
     const bool packs = plan.feed_a == TCMM_FEED_PACKED || plan.feed_b == TCMM_FEED_PACKED;
     const bool carries = tcmm_variants[plan.variant].family == TCMM_FAMILY_WGMMA && packs &&
-                         plan.splits == 1 && plan.cluster_k == 1;
+                         plan.splits == 1;
     const int64_t most = carries ? tcmm_max(1, s->product.k / 512) : 1;
     for (int64_t k_pieces = 1; k_pieces <= most; k_pieces += (k_pieces + 1) / 2)
         if (offer_in_pieces(s, &plan, k_pieces))
@@ -128,6 +138,11 @@ static void try_wgmma_splits(search *s, tcmm_plan plan) {
         return;
     if (plan.blocks_per_sm == 1 || tiles > one_to_an_sm)
         try_pieces(s, plan);
+    if (tiles >= 16 * wave && tcmm_steps(variant, &s->product) <= 4 && plan.sms == s->facts->sms) {
+        tcmm_plan queued = plan;
+        queued.queued = true;
+        try_pieces(s, queued);
+    }
     /* Split f32 sums are finished inside the kernel, not by the reduce kernel. */
     if (tiles % wave && variant->depth == 1 && plan.blocks_per_sm == 1)
         try_workspace_splits(s, plan, wave / (tiles % wave));
@@ -269,7 +284,7 @@ static void try_engines(search *s) {
     try_engine(s, TCMM_ENGINE_WGMMA);
     if (is_reproducible(s) && (s->found || s->short_of_workspace))
         return; /* another engine would give other bits */
-    if (!s->found)
+    if (!s->found || getenv("X_MMA"))
         try_engine(s, TCMM_ENGINE_MMA);
     if (!s->found || dtype == TCMM_F32 || dtype == TCMM_F32FAST)
         try_engine(s, TCMM_ENGINE_FMA);

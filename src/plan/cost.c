@@ -2,18 +2,29 @@
 
 #include "plan/wgmma.h"
 
-static const double pack_launch_us = 2.2;
-static const double reduce_launch_us = 2.5;
-static const double pack_share_of_bandwidth = 0.8;
-static const double reduce_bytes_per_sm_us = 12e3;
+/* Fitted along with the figures in wgmma_cost.c. */
+static const struct {
+    double pack_launch_us, range_launch_us;
+    double copy_share, transpose_share, split_share; /* of the memory's bandwidth */
+    double reduce_launch_us, reduce_split_us, reduce_bytes_per_sm_us;
+    double fma_factor, mma_factor; /* measured time over those engines' own estimates */
+} model = {
+    .pack_launch_us = 2.55, .range_launch_us = 2.2,
+    .copy_share = 1.11, .transpose_share = 0.986, .split_share = 1.04,
+    .reduce_launch_us = 2.34, .reduce_split_us = 0.0168, .reduce_bytes_per_sm_us = 2.93e+04,
+    .fma_factor = 1.24, .mma_factor = 1,
+};
 
 static double pack_us(const tcmm_plan *plan, const tcmm_pack_job *job, const tcmm_facts *facts) {
     if (!job->to)
         return 0;
     const double read = (double)job->rows * (double)job->cols * tcmm_view_bytes(&job->from);
     const double bytes = (job->exponents ? 2 : 1) * read + (double)job->to_batch_bytes;
-    const double share = fmin(1, 1.5 * plan->sms / facts->sms);
-    return (double)job->batch * bytes / (share * pack_share_of_bandwidth * 1e3 * facts->memory_gbps);
+    double share = job->from.col_stride == 1 ? model.copy_share : model.transpose_share;
+    if (tcmm_planes(&tcmm_variants[plan->variant]) > 1)
+        share = model.split_share;
+    share *= fmin(1, 1.5 * plan->sms / facts->sms);
+    return (double)job->batch * bytes / (share * 1e3 * facts->memory_gbps);
 }
 
 static double reduce_us(const tcmm_plan *plan, const tcmm_work *work) {
@@ -23,15 +34,15 @@ static double reduce_us(const tcmm_plan *plan, const tcmm_work *work) {
     const double tile = fmin((double)work->product.m, variant->tile_m) *
                         fmin((double)work->product.n, variant->tile_n);
     const double tiles = work->order.tiles - work->partials.first_tile;
-    return reduce_launch_us +
-           tiles * tile * (plan->splits + 1) * sizeof(float) / (reduce_bytes_per_sm_us * plan->sms);
+    return model.reduce_launch_us + plan->splits * model.reduce_split_us +
+           tiles * tile * (plan->splits + 1) * sizeof(float) / (model.reduce_bytes_per_sm_us * plan->sms);
 }
 
 static double multiply_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts) {
     switch (tcmm_variants[plan->variant].family) {
     case TCMM_FAMILY_WGMMA: return tcmm_wgmma_us(plan, work, facts);
-    case TCMM_FAMILY_MMA: return tcmm_mma_us(plan, work, facts);
-    default: return tcmm_fma_us(plan, work, facts);
+    case TCMM_FAMILY_MMA: return model.mma_factor * tcmm_mma_us(plan, work, facts);
+    default: return model.fma_factor * tcmm_fma_us(plan, work, facts);
     }
 }
 
@@ -42,8 +53,9 @@ double tcmm_plan_us(const tcmm_plan *plan, const tcmm_product *product, const tc
     /* A packed operand stays for as long as the next piece needs the same part of it. */
     const double a_packs = counts.k > 1 ? pieces : pieces / (double)counts.n;
     const double b_packs = counts.k > 1 || counts.n > 1 ? pieces : (double)counts.batch;
-    const int launches = (piece->jobs[0].to || piece->jobs[1].to) + (piece->jobs[0].exponents != NULL);
-    return pieces * (multiply_us(plan, &piece->work, facts) + launches * pack_launch_us) +
+    const double launches_us = (piece->jobs[0].to || piece->jobs[1].to) * model.pack_launch_us +
+                               (piece->jobs[0].exponents != NULL) * model.range_launch_us;
+    return pieces * (multiply_us(plan, &piece->work, facts) + launches_us) +
            a_packs * pack_us(plan, &piece->jobs[0], facts) +
            b_packs * pack_us(plan, &piece->jobs[1], facts) + reduce_us(plan, &piece->work);
 }

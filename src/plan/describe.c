@@ -35,6 +35,8 @@ void tcmm_plan_name(const tcmm_plan *plan, const tcmm_op *op, char name[TCMM_PLA
     append_count(name, "split", plan->splits);
     append_count(name, "stages", plan->stages);
     append_count(name, "blocks", plan->blocks_per_sm);
+    if (plan->queued)
+        append(name, "queued", 0);
     const tcmm_product product = tcmm_product_of(op, plan->swap);
     append_count(name, "carry", tcmm_piece_counts(plan, &product).k);
     if (!strchr(name, '/')) /* the kernel's name alone would stand for all of its plans */

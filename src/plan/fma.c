@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "kernels/fma/params.h"
+#include "plan/product.h"
 #include "plan/simple.h"
 
 static_assert(sizeof(tcmm_fma_params) <= TCMM_MAX_PARAMS_BYTES, "the params must fit");
@@ -23,10 +24,6 @@ static int input_bytes(const tcmm_view *operand) {
 
 static int64_t step_k_of(const tcmm_product *product) {
     return TCMM_PANEL_BYTES / input_bytes(&product->a);
-}
-
-static double larger(double x, double y) {
-    return x > y ? x : y;
 }
 
 /* The cycles that `units` tiles take, each over `k`. A round of slabs is bound by issue slots, by
@@ -52,17 +49,11 @@ static double units_cycles(const tcmm_plan *plan, int64_t units, int64_t k, bool
     const double waiting =
         (double)tcmm_ceil_div(on_each_sm, resident) *
         ((rounds + 1) * (round_latency_cycles + round_cycles / 2) + fixed_cycles);
-    return larger(busy, waiting);
+    return fmax(busy, waiting);
 }
 
 static double memory_us(const tcmm_product *product, const tcmm_facts *facts) {
-    const double m = (double)product->m;
-    const double n = (double)product->n;
-    const double batch = (double)product->batch;
-    const double rows =
-        m * (product->a.batch_stride ? batch : 1) + n * (product->b.batch_stride ? batch : 1);
-    const double bytes = rows * (double)product->k * input_bytes(&product->a) +
-                         batch * m * n * tcmm_type_bytes((tcmm_dtype)product->out.d.dtype);
+    const double bytes = tcmm_input_bytes(product) + tcmm_output_bytes(product);
     return bytes / (facts->memory_gbps * 1e3 * memory_efficiency);
 }
 
@@ -83,7 +74,7 @@ double tcmm_fma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fact
     const double cycles = units_cycles(plan, work->partials.first_tile, product->k, alone_on_sm) +
                           units_cycles(plan, ranges, range_k, alone_on_sm) +
                           scatter_cycles(plan, product);
-    return launch_us + larger(cycles / facts->clock_mhz, memory_us(product, facts));
+    return launch_us + fmax(cycles / facts->clock_mhz, memory_us(product, facts));
 }
 
 /* Multiplies without overflow: a stride along an extent of 1 may hold anything. */
@@ -122,8 +113,7 @@ void tcmm_fma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
         .form = tcmm_quad_form_of(&product->out),
         .order = work->order,
         .partials = *partials,
-        .units =
-            partials->first_tile + (work->order.tiles - partials->first_tile) * partials->splits,
+        .units = (uint32_t)tcmm_work_units(work),
         .steps = (uint32_t)tcmm_ceil_div(product->k, step_k),
         .step_k = (uint32_t)step_k};
     tcmm_launch_units(plan, facts, plan->variant, params.units, &params, sizeof params, launch);

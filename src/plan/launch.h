@@ -23,9 +23,10 @@ typedef struct {
     uint32_t promotion_bytes; /* 0, 64, 128 or 256 */
 } tcmm_map_recipe;
 
-enum { TCMM_MAX_MAPS = 4, TCMM_MAX_PARAMS_BYTES = 768 };
+enum { TCMM_MAX_MAPS = 5, TCMM_MAX_PARAMS_BYTES = 896 };
 
-/* The kernel's arguments are `map_count` tensor maps, each by value, and then its params struct. */
+/* The kernel's arguments are an array of `map_count` tensor maps, by value, if there are any, and
+ * then its params struct. */
 typedef struct {
     int variant;
     uint32_t blocks, threads, cluster; /* all one-dimensional; `cluster` is 1 without clusters */

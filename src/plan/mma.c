@@ -1,5 +1,6 @@
 /* The mma engine's side of a plan: which rows run where, what they cost, and their launches. */
 #include "kernels/mma/params.h"
+#include "plan/product.h"
 #include "plan/simple.h"
 
 enum { CHUNK_BYTES = 16, REGISTERS_PER_SM = 65536 };
@@ -92,10 +93,6 @@ static const double l2_bytes_per_clock = 32;
 static const double fetch_bytes_per_clock = 16;
 static const double launch_us = 2.5;
 
-static double larger(double a, double b) {
-    return a > b ? a : b;
-}
-
 /* The f16 multiply-adds with FP32 sums that mma.sync sustains in one clock of one SM. */
 static double f16_macs_per_clock(const tcmm_facts *facts) {
     const int capability = facts->compute_capability;
@@ -143,11 +140,11 @@ static double wave_clocks(const tcmm_plan *plan, const tcmm_work *work, const tc
         (double)blocks * panel_macs(variant) / macs_per_clock(variant, facts);
     const double loading = (double)blocks * (rows + cols) * TCMM_PANEL_BYTES / l2_bytes_per_clock;
     const double aligned =
-        larger(larger(multiplying, loading), load_latency / (variant->depth - 1));
+        fmax(fmax(multiplying, loading), load_latency / (variant->depth - 1));
     /* Each thread's direct loads come 64 bytes at a time, one lot after another. */
     const double lots = stage_bytes(variant) / (64.0 * (double)tcmm_threads_of(plan->variant));
     const double fetching = (double)blocks * stage_bytes(variant) / fetch_bytes_per_clock;
-    const double direct = larger(multiplying + fetching, 2 * lots * load_latency);
+    const double direct = fmax(multiplying + fetching, 2 * lots * load_latency);
     const int64_t direct_panels =
         is_direct(plan) ? panels : product->k * input_bytes(variant) % TCMM_PANEL_BYTES != 0;
     const bool plain = !product->out.c.dtype && product->out.activation == TCMM_NO_ACTIVATION;
@@ -167,15 +164,8 @@ static double jobs_clocks(const tcmm_plan *plan, const tcmm_work *work, const tc
            (rest ? wave_clocks(plan, work, facts, rest, panels) : 0);
 }
 
-static double memory_us(const tcmm_variant *variant, const tcmm_product *product,
-                        const tcmm_facts *facts) {
-    const double batch = (double)product->batch;
-    const double rows = (double)product->m * (product->a.batch_stride ? batch : 1) +
-                        (double)product->n * (product->b.batch_stride ? batch : 1);
-    const double bytes = rows * (double)product->k * input_bytes(variant) +
-                         batch * (double)product->m * (double)product->n *
-                             (double)tcmm_dtype_bytes((tcmm_dtype)product->out.d.dtype);
-    return bytes / (0.8 * 1e3 * facts->memory_gbps);
+static double memory_us(const tcmm_product *product, const tcmm_facts *facts) {
+    return (tcmm_input_bytes(product) + tcmm_output_bytes(product)) / (0.8 * 1e3 * facts->memory_gbps);
 }
 
 double tcmm_mma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts) {
@@ -186,7 +176,7 @@ double tcmm_mma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fact
                                       tcmm_ceil_div(panels, work->partials.splits));
     /* Under Tensor Core load a GPU stays below its highest clock. */
     return launch_us +
-           larger(clocks / (0.9 * facts->clock_mhz), memory_us(variant, &work->product, facts));
+           fmax(clocks / (0.9 * facts->clock_mhz), memory_us(&work->product, facts));
 }
 
 /* ---- The launch ---- */
@@ -202,7 +192,7 @@ void tcmm_mma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
         .product = *product,
         .order = work->order,
         .partials = work->partials,
-        .jobs = (uint32_t)(work->partials.first_tile + split_jobs_of(work)),
+        .jobs = (uint32_t)tcmm_work_units(work),
         .panels = (uint32_t)panels_of(variant, work),
         .direct = is_direct(plan) || a == LINES_UNALIGNED || b == LINES_UNALIGNED,
         .transposed_a = a == LINES_ALONG_ROWS,

@@ -75,13 +75,18 @@ static tcmm_tile_order order_of(const tcmm_plan *plan, const tcmm_product *part)
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
     const int64_t rows = clusters_along(part->m, variant->tile_m, plan->cluster_m);
     const int64_t bands = tcmm_max(1, (rows + plan->band / 2) / plan->band);
+    const int64_t cols = clusters_along(part->n, variant->tile_n, plan->cluster_n);
+    const int64_t height = tcmm_ceil_div(rows, bands);
     return (tcmm_tile_order){
         .rows = (uint32_t)rows,
-        .cols = (uint32_t)clusters_along(part->n, variant->tile_n, plan->cluster_n),
+        .cols = (uint32_t)cols,
         .cluster_m = (uint32_t)plan->cluster_m,
         .cluster_n = (uint32_t)plan->cluster_n,
-        .band = (uint32_t)tcmm_ceil_div(rows, bands),
         .tiles = (uint32_t)tcmm_tile_count(plan, part->batch, part->m, part->n),
+        .item = tcmm_divisor_of((uint32_t)(rows * cols)),
+        .band = tcmm_divisor_of((uint32_t)(height * cols)),
+        .height = tcmm_divisor_of((uint32_t)height),
+        .last_height = tcmm_divisor_of((uint32_t)((rows - 1) % height + 1)),
     };
 }
 
@@ -170,9 +175,12 @@ bool tcmm_fit_pieces(tcmm_plan *plan, const tcmm_product *product, const tcmm_fa
     plan->piece_m = product->m;
     plan->piece_n = product->n;
     plan->piece_k = tcmm_min(product->k, tcmm_round_up(tcmm_ceil_div(product->k, k_pieces), K_GRAIN));
+    const int64_t step = step_elements(&tcmm_variants[plan->variant], &product->a);
+    if (plan->cluster_k > 1 && (product->k - 1) % plan->piece_k / step + 1 < plan->cluster_k)
+        return false; /* each block needs a step of the last piece too */
     while (!fits(plan, product, facts, limit)) {
         if (plan->splits > 1 || plan->cluster_k > 1)
-            return false; /* these are sized for one round of launches */
+            return false; /* these are sized for all of d */
         if (plan->piece_batch > 1)
             plan->piece_batch = smaller_piece(product->batch, plan->piece_batch, 1);
         else if (!shrink_item(plan, product))

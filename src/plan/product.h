@@ -34,9 +34,20 @@ static inline int tcmm_view_bytes(const tcmm_view *view) {
     return tcmm_type_bytes((tcmm_dtype)view->dtype);
 }
 
+static inline double tcmm_output_bytes(const tcmm_product *product) {
+    return (double)product->batch * (double)product->m * (double)product->n * tcmm_view_bytes(&product->out.d);
+}
+
 /* How many different matrices the view holds. */
 static inline int64_t tcmm_view_items(const tcmm_view *view, int64_t batch) {
     return view->batch_stride ? batch : 1;
+}
+
+/* Of a and b together, each read once. */
+static inline double tcmm_input_bytes(const tcmm_product *product) {
+    const double rows = (double)product->m * (double)tcmm_view_items(&product->a, product->batch) +
+                        (double)product->n * (double)tcmm_view_items(&product->b, product->batch);
+    return rows * (double)product->k * tcmm_view_bytes(&product->a);
 }
 
 #endif

@@ -18,7 +18,6 @@ enum {
 /* What createpolicy gives for the whole of an access. */
 static const uint64_t evict_normal = 0x1000000000000000;
 static const uint64_t evict_first = 0x12F0000000000000;
-static const uint64_t evict_last = 0x14F0000000000000;
 
 /* ---- What TMA can reach ---- */
 
@@ -88,7 +87,7 @@ static tcmm_map_recipe map_of(const tcmm_view *view, int64_t rows, int64_t cols,
 /* ---- Shared memory ---- */
 
 /* `height` rows of the operand reach each stage; `sharing` blocks load a part of them each. */
-static tcmm_wgmma_operand operand_of(const tcmm_variant *variant, const tcmm_product *product,
+static tcmm_wgmma_operand operand_of(const tcmm_product *product,
                                      bool is_a, tcmm_feed feed, int height, int sharing) {
     const tcmm_view *view = is_a ? &product->a : &product->b;
     const int64_t rows = is_a ? product->m : product->n;
@@ -104,9 +103,8 @@ static tcmm_wgmma_operand operand_of(const tcmm_variant *variant, const tcmm_pro
     /* A transposed panel is a run of square boxes. */
     operand.transposed = !is_mappable(view, rows, product->k);
     const int box_rows = operand.transposed ? TCMM_PANEL_BYTES / bytes : height;
-    operand.tma_boxes = (uint32_t)tcmm_ceil_div(height, box_rows);
-    operand.panel_bytes = operand.tma_boxes * (uint32_t)box_rows * TCMM_PANEL_BYTES;
-    operand.tma_bytes = operand.panel_bytes * (uint32_t)variant->depth;
+    operand.tma_rows = (uint32_t)height;
+    operand.panel_bytes = (uint32_t)tcmm_round_up(height, box_rows) * TCMM_PANEL_BYTES;
     operand.share_rows = (uint32_t)(box_rows / sharing);
     return operand;
 }
@@ -118,8 +116,8 @@ static void lay_out_stage(const tcmm_plan *plan, const tcmm_product *product,
      * worst the output slots, and makes rows that are never stored. */
     const int height = (int)tcmm_min(
         variant->tile_m, tcmm_round_up(product->m, (int64_t)SWIZZLE_ROWS * plan->cluster_n));
-    params->a = operand_of(variant, product, true, plan->feed_a, height, plan->cluster_n);
-    params->b = operand_of(variant, product, false, plan->feed_b, variant->tile_n, plan->cluster_m);
+    params->a = operand_of(product, true, plan->feed_a, height, plan->cluster_n);
+    params->b = operand_of(product, false, plan->feed_b, variant->tile_n, plan->cluster_m);
     params->b.offset = params->a.panel_bytes * (uint32_t)variant->depth;
     params->stage_bytes = params->b.offset + params->b.panel_bytes * (uint32_t)variant->depth;
 }
@@ -161,10 +159,6 @@ int tcmm_wgmma_stages(const tcmm_plan *plan, const tcmm_work *work, const tcmm_f
     for (int slots = 2; slots <= 4 && !is_long; slots *= 2)
         if ((room - slots * set_bytes) / stage_bytes >= 2 * slots)
             stages = (room - slots * set_bytes) / stage_bytes;
-    if (plan->tweak == 11)
-        stages = stages * 2 / 3;
-    if (plan->tweak == 9)
-        stages = (room - 4 * slot_set_bytes(variant)) / stage_bytes;
     stages = (int)tcmm_min(stages, TCMM_WGMMA_MAX_STAGES);
     /* No producer warpgroup may lap another, and a chained consumer holds two stages at a time. */
     const int least = variant->depth > 1 ? 2 : 3;
@@ -252,17 +246,19 @@ void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tc
         .cluster_k = (uint32_t)plan->cluster_k,
         .stages = (uint32_t)plan->stages,
     };
+    const uint32_t ranges = (uint32_t)(plan->cluster_k * plan->splits);
+    params->whole_units = ranges == 1 ? params->units : plan->splits > 1 ? work->partials.first_tile : 0;
+    params->range_steps = params->steps / ranges;
+    params->longer_ranges = params->steps % ranges;
+    if (plan->splits > 1)
+        params->split_tiles = tcmm_divisor_of(work->order.tiles - work->partials.first_tile);
     lay_out_stage(plan, &work->product, params);
     params->a.l2_policy = policy_of(&params->a, work, work->order.cols);
     params->b.l2_policy = policy_of(&params->b, work, work->order.rows);
-    if (plan->tweak == 3)
-        params->a.l2_policy = params->b.l2_policy = evict_normal;
-    if (plan->tweak == 4 || plan->tweak == 5)
+    /* A d that cannot stay in L2 should leave it in the order that it was written. */
+    if (tcmm_output_bytes(&work->product) > facts->l2_bytes && plan->tweak != 4)
         params->store_policy = evict_first;
-    if (plan->tweak == 5)
-        params->a.l2_policy = evict_last;
-    if (plan->tweak == 6)
-        params->b.l2_policy = evict_first;
+    params->alternates = plan->tweak == 3;
     params->form = form_of(plan, params);
     params->slots = slots_for(variant, params, facts);
     describe_epilogue(variant, params);
@@ -272,7 +268,7 @@ static tcmm_map_recipe operand_map(const tcmm_variant *variant, const tcmm_wgmma
                                    bool is_a) {
     const tcmm_product *product = &params->product;
     const tcmm_wgmma_operand *operand = is_a ? &params->a : &params->b;
-    if (!operand->tma_boxes)
+    if (!operand->tma_rows)
         return (tcmm_map_recipe){0};
     const tcmm_view view = is_a ? product->a : product->b;
     const tcmm_view across_k = tcmm_view_transposed(view);
@@ -281,8 +277,16 @@ static tcmm_map_recipe operand_map(const tcmm_variant *variant, const tcmm_wgmma
     tcmm_map_recipe map = operand->transposed
                               ? map_of(&across_k, k, rows, product->batch, operand->share_rows)
                               : map_of(&view, rows, k, product->batch, operand->share_rows);
-    map.promotion_bytes = 256;
+    /* Wider requests suit memory that is streamed, but delay the first stage. */
+    map.promotion_bytes = operand->l2_policy == evict_first ? 256 : 128;
     return map;
+}
+
+/* The same map with a box for the operand's last rows, if those fall short of a share. */
+static tcmm_map_recipe edge_map(tcmm_map_recipe map, const tcmm_wgmma_operand *operand) {
+    if (map.base && !operand->transposed)
+        map.box[1] = (uint32_t)(map.extent[1] % operand->share_rows);
+    return map.box[1] && !operand->transposed ? map : (tcmm_map_recipe){0};
 }
 
 static tcmm_map_recipe output_map(const tcmm_variant *variant, const tcmm_wgmma_params *params) {
@@ -307,22 +311,22 @@ void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_
     tcmm_wgmma_params_of(plan, work, facts, &params);
     const int64_t in_each_step =
         4 * (int64_t)tcmm_wgmma_products(variant) * (variant->tile_m / TCMM_WGMMA_ROWS);
+    const int64_t blocks = plan->queued ? tcmm_round_up(tcmm_ceil_div(params.units, TCMM_QUEUED_TILES), cluster_blocks(plan))
+                                        : tcmm_min(params.units, tcmm_wgmma_wave(plan, facts));
+    const tcmm_map_recipe a = operand_map(variant, &params, true);
+    const tcmm_map_recipe b = operand_map(variant, &params, false);
     *launch = (tcmm_launch){
         .variant = plan->variant,
-        .blocks = (uint32_t)tcmm_min(params.units, tcmm_wgmma_wave(plan, facts)),
+        .blocks = (uint32_t)blocks,
         .threads = TCMM_WGMMA_THREADS(variant->groups, variant->mode),
         .cluster = (uint32_t)cluster_blocks(plan),
         .shared_bytes = tcmm_wgmma_shared_bytes(variant, &params),
-        .map_count = 3,
-        .maps = {operand_map(variant, &params, true), operand_map(variant, &params, false), output_map(variant, &params)},
+        .map_count = TCMM_WGMMA_MAPS,
+        .maps = {a, b, edge_map(a, &params.a), edge_map(b, &params.b), output_map(variant, &params)},
         .instruction_count = (int64_t)work->order.tiles * params.steps * in_each_step,
     };
-    if (plan->tweak == 7 || plan->tweak == 8)
-        launch->maps[0].promotion_bytes = launch->maps[1].promotion_bytes = plan->tweak == 7 ? 128 : 0;
-    if (plan->tweak == 10) {
-        const int64_t waves = tcmm_ceil_div(params.units, launch->blocks);
-        launch->blocks = (uint32_t)tcmm_round_up(tcmm_ceil_div(params.units, waves), launch->cluster);
-    }
+    for (int i = 0; i < TCMM_WGMMA_MAPS; i++)
+        params.maps |= (uint32_t)(launch->maps[i].base != NULL) << i;
     memcpy(launch->params, &params, sizeof params);
 }
 

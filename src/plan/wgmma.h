@@ -4,6 +4,8 @@
 
 #include "plan/engine.h"
 
+enum { TCMM_QUEUED_TILES = 4 }; /* for each block of a queued plan */
+
 /* Whether the row can have TMA load a, or else b, where it lies. */
 bool tcmm_wgmma_aligned(const tcmm_variant *variant, const tcmm_product *product, bool is_a);
 

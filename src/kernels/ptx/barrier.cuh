@@ -4,7 +4,8 @@
 #include "kernels/params.h"
 
 TCMM_DEVICE void mbarrier_init(uint32_t barrier, uint32_t arrivals) {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals)
+                 : "memory");
 }
 
 /* Orders this thread's mbarrier_init before the use of those barriers by TMA and other blocks. */

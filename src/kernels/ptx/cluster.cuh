@@ -9,6 +9,12 @@ TCMM_DEVICE uint32_t cluster_rank(void) {
     return rank;
 }
 
+TCMM_DEVICE uint32_t cluster_index(void) {
+    uint32_t index;
+    asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
+    return index;
+}
+
 /* Where block `rank` of the cluster has what this block has at shared `address`. */
 TCMM_DEVICE uint32_t cluster_address(uint32_t address, uint32_t rank) {
     uint32_t remote;
@@ -26,9 +32,18 @@ TCMM_DEVICE void cluster_store_128(uint32_t remote, uint4 value) {
                  : "memory");
 }
 
-/* Waits for every thread of the cluster, but publishes none of this thread's writes. */
+/* The two halves of a barrier for every thread of the cluster. It publishes no ordinary writes. */
+TCMM_DEVICE void cluster_arrive(void) {
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+TCMM_DEVICE void cluster_wait(void) {
+    asm volatile("barrier.cluster.wait;" ::: "memory");
+}
+
 TCMM_DEVICE void cluster_meet(void) {
-    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+    cluster_arrive();
+    cluster_wait();
 }
 
 /* Orders every thread's earlier accesses before every thread's later ones. */

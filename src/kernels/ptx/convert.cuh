@@ -64,7 +64,8 @@ TCMM_DEVICE uint32_t f32_to_fp8(float value, int fraction_bits, int bias, float 
     if (size < __uint_as_float((128 - bias) << 23))
         return sign | __float2uint_rn(size * (float)(1 << (bias - 1 + fraction_bits)));
     const int dropped = 23 - fraction_bits;
-    return sign | (round_low_bits(__float_as_uint(size), dropped) - ((127 - bias) << 23)) >> dropped;
+    return sign |
+           (round_low_bits(__float_as_uint(size), dropped) - ((127 - bias) << 23)) >> dropped;
 }
 
 TCMM_DEVICE uint32_t f32_to_e4m3(float value) {

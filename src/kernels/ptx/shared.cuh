@@ -17,7 +17,10 @@ TCMM_DEVICE uint32_t shared_load(uint32_t address, int bytes) {
 
 TCMM_DEVICE uint2 shared_load_64(uint32_t address) {
     uint2 value;
-    asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(value.x), "=r"(value.y) : "r"(address) : "memory");
+    asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];"
+                 : "=r"(value.x), "=r"(value.y)
+                 : "r"(address)
+                 : "memory");
     return value;
 }
 
@@ -51,7 +54,8 @@ TCMM_DEVICE void shared_store_matrices(uint32_t address, const uint32_t matrices
 
 /* The same, but each matrix is transposed on the way. */
 TCMM_DEVICE void shared_store_matrices_transposed(uint32_t address, const uint32_t matrices[4]) {
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
-                 "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
-                 : "memory");
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+        "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
+        : "memory");
 }

@@ -24,8 +24,9 @@ TCMM_DEVICE void add_pairs(const tcmm_wgmma_params *p, tcmm_scalar beta, corner 
     const int bytes = element_bytes(dtype);
 #pragma unroll
     for (int row = 0; row < 2 * BANDS; row++) {
-        const char *from = row_start(p, &p->product.out.c, strip_of(first, row / 2), row % 2, bytes) +
-                           (int64_t)(first.col + col_of(0)) * bytes;
+        const char *from =
+            row_start(p, &p->product.out.c, strip_of(first, row / 2), row % 2, bytes) +
+            (int64_t)(first.col + col_of(0)) * bytes;
 #pragma unroll
         for (int group = 0; group < GROUPS; group++) {
             sum_t *pair = &sums[row / 2][4 * group + 2 * (row % 2)];
@@ -95,8 +96,7 @@ TCMM_DEVICE void add_chunk(const tcmm_wgmma_params *p, tcmm_scalar factor, int r
             for (int i = 0; i < CHUNK_VALUES; i++) {
                 const int at = 4 * (each_chunk * CHUNK_GROUPS + i / 2) + 2 * (each_row % 2) + i % 2;
                 if (at < SUMS)
-                    sums[each_row / 2][at] =
-                        add_scaled(p, sums[each_row / 2][at], factor, bits[i]);
+                    sums[each_row / 2][at] = add_scaled(p, sums[each_row / 2][at], factor, bits[i]);
             }
         }
     }
@@ -140,7 +140,8 @@ TCMM_DEVICE void prefetch_c(const tcmm_wgmma_params *p, corner first) {
     if (c->col_stride != 1 || p->product.out.beta_pointer)
         return;
     const int bytes = element_bytes(c->dtype);
-    const int row = min(strip_of(first, lane_index() / 16 % BANDS).row + lane_index() % 16, last_row(p));
+    const int row =
+        min(strip_of(first, lane_index() / 16 % BANDS).row + lane_index() % 16, last_row(p));
     const char *start = (const char *)c->data + view_offset(c, first.item, row, 0) * bytes;
     const int end = min(first.col + TILE_N, last_col(p) + 1);
 #pragma unroll 1

@@ -30,7 +30,9 @@ enum {
     IS_WHOLE = INPUT == TCMM_INPUT_S8,
     IS_SPLIT = PLANES > 1,
     PROMOTES = INPUT == TCMM_INPUT_FP8 || IS_SPLIT,
-    ELEMENT_BYTES = INPUT == TCMM_INPUT_TF32 ? 4 : IS_FP8 || IS_WHOLE ? 1 : 2,
+    ELEMENT_BYTES = INPUT == TCMM_INPUT_TF32 ? 4
+                    : IS_FP8 || IS_WHOLE     ? 1
+                                             : 2,
     PANEL_ELEMENTS = TCMM_PANEL_BYTES / ELEMENT_BYTES,
     /* wgmma reads transposed 16-bit panels itself. A transposed tf32 a goes through registers. */
     TURNS_A = INPUT == TCMM_INPUT_TF32 && TCMM_MODE == TCMM_MODE_PLAIN,

@@ -56,7 +56,7 @@ TCMM_DEVICE void store_unit(const tcmm_wgmma_params *p, output_queue *queue, wor
                             corner strip, sum_t sums[BANDS][SUMS]) {
     uint32_t live = bands_inside(p, strip);
     if (!PINGPONG && p->cluster_k > 1)
-        live = cluster_sum(p, queue->warp, unit.split, live, sums);
+        live = cluster_sum(p, queue->warp, unit, live, sums);
     if (!live)
         return;
     if (unit.tile >= p->partials.first_tile) {
@@ -69,10 +69,10 @@ TCMM_DEVICE void store_unit(const tcmm_wgmma_params *p, output_queue *queue, wor
     }
     if (!p->plain)
         apply_epilogue(p, queue->warp, strip, sums);
-    if (can_store_boxes(p, strip))
-        store_boxes(p, queue, strip, live, sums);
-    else
+    if (!can_store_boxes(p, strip))
         store_rows(p, queue->warp, strip, live, sums);
+    else
+        store_boxes(p, queue, strip, live, sums);
 }
 
 TCMM_DEVICE void consume(const tcmm_wgmma_params *p, const tensor_map *d_map, uint32_t warp) {
@@ -82,10 +82,12 @@ TCMM_DEVICE void consume(const tcmm_wgmma_params *p, const tensor_map *d_map, ui
     ring_position at = {0, 0};
     for (uint32_t index = blockIdx.x + consumer % turns * gridDim.x; index < p->units;
          index += turns * gridDim.x) {
-        const work_unit whole = {index, 0, 0, p->steps};
-        const work_unit unit = PINGPONG ? whole : unit_at(p, index);
+        const work_unit unit = unit_at(p, index);
         sum_t sums[BANDS][SUMS];
-        start_sums(p, warp, unit.tile, sums);
+        /* A cluster that splits k adds what is carried last, to keep its chains short. */
+#pragma unroll
+        for (int band = 0; band < BANDS; band++)
+            start_strip(p->cluster_k > 1 ? NULL : p->carry, warp, unit.tile, band, sums[band]);
         const stage_zero zero = stage_zero_of(p, warp);
         if (PINGPONG && index != blockIdx.x) {
             ring_skip(p, &at, p->steps);
@@ -95,7 +97,7 @@ TCMM_DEVICE void consume(const tcmm_wgmma_params *p, const tensor_map *d_map, ui
         if (PINGPONG && index + gridDim.x < p->units)
             named_barrier_arrive(turn_barrier(1 - consumer), 256);
 
-        /* The last step is still running: a free moment for the divisions and for loads. */
+        /* The last step is still running: a free moment to find the tile, and for loads. */
         corner strip = tile_corner(p, unit.tile);
         strip.row += first_row_in_tile(warp);
         if (!p->plain && unit.tile < p->partials.first_tile) {

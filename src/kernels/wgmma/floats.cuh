@@ -106,8 +106,10 @@ TCMM_DEVICE void finish_floats(const tcmm_wgmma_params *p, uint32_t warp, corner
         restore_exponents(p, strip, sums);
     uint64_t doubtful = 0;
 #pragma unroll
-    for (int i = 0; i < SUMS; i++) /* rows past the end of a may be made of stale shared memory */
-        doubtful |= (uint64_t)(is_doubtful(sums[i]) && strip.row + row_of(i) <= last_row(p)) << (i & 63);
+    for (int i = 0; i < SUMS; i++) /* sums outside d are made of stale shared memory */
+        doubtful |= (uint64_t)(is_doubtful(sums[i]) && strip.row + row_of(i) <= last_row(p) &&
+                               strip.col + col_of(i) <= last_col(p))
+                    << (i & 63);
     if (__any_sync(~0U, doubtful != 0))
         recompute(p, warp, strip, doubtful, sums);
 }

@@ -19,7 +19,8 @@ TCMM_DEVICE stage_zero stage_zero_of(const tcmm_wgmma_params *p, uint32_t warp) 
     const uint32_t rank = first_sharing_rank(p) + (releases ? warp % 4 : 0);
     const int row = first_row_in_tile(warp) + row_of(0);
     const int k = lane_index() % 4;
-    const uint32_t strip = row / 32 * TRANSPOSED_BOX_BYTES + k * TCMM_PANEL_BYTES + (row % 32 * 4 ^ k << 4);
+    const uint32_t strip =
+        row / 32 * TRANSPOSED_BOX_BYTES + k * TCMM_PANEL_BYTES + (row % 32 * 4 ^ k << 4);
     const stage_zero zero = {
         opaque(wgmma_descriptor(ring_start()) + warp / 4 % TEAM * BANDS * BAND_ADVANCE),
         opaque(wgmma_descriptor(ring_start() + p->b.offset)), strip, opaque(full_barrier(0)),
@@ -55,7 +56,9 @@ TCMM_DEVICE void multiply_quarter(sum_t *sums, uint32_t a, uint32_t b, int i, bo
  * meanwhile. Issuing blocks while their queue is full, so later would be most of a step later. */
 enum {
     STEP_INSTRUCTIONS = 4 * BANDS,
-    BEFORE_RELEASE = TILE_N > 128 ? 1 : TILE_N > 64 ? 2 : STEP_INSTRUCTIONS
+    BEFORE_RELEASE = TILE_N > 128  ? 1
+                     : TILE_N > 64 ? 2
+                                   : STEP_INSTRUCTIONS
 };
 
 /* Sums stay in the Tensor Core over all of k. Returns with the last step still running. */
@@ -70,8 +73,8 @@ TCMM_DEVICE void multiply_chained(const tcmm_wgmma_params *p, stage_zero zero, r
         wgmma_fence();
 #pragma unroll
         for (int i = 0; i < STEP_INSTRUCTIONS; i++) {
-            multiply_quarter(sums[i % BANDS], a + i % BANDS * BAND_ADVANCE, b, i / BANDS,
-                             true, form);
+            multiply_quarter(sums[i % BANDS], a + i % BANDS * BAND_ADVANCE, b, i / BANDS, true,
+                             form);
             if (i + 1 == BEFORE_RELEASE || i + 1 == STEP_INSTRUCTIONS)
                 wgmma_commit();
             if (i + 1 == BEFORE_RELEASE) {
@@ -101,7 +104,8 @@ TCMM_DEVICE void multiply_turned(const tcmm_wgmma_params *p, stage_zero zero, ri
         for (int i = 0; i < 16; i++) {
             /* Under the swizzle, 8 rows on and 4 of k on each flip one bit. */
             const uint32_t offset = zero.strip ^ i % 2 * 32 ^ i / 2 % 2 * 64;
-            a[i / 4][i % 4] = shared_load(stage_start(p, at->stage) + offset + i / 2 * 4 * TCMM_PANEL_BYTES, 4);
+            a[i / 4][i % 4] =
+                shared_load(stage_start(p, at->stage) + offset + i / 2 * 4 * TCMM_PANEL_BYTES, 4);
         }
         wgmma_fence();
 #pragma unroll
@@ -124,9 +128,10 @@ TCMM_DEVICE void multiply_planes(const tcmm_wgmma_params *p, sum_t *partial, uin
     const bool swapped = IS_SPLIT && form; /* the order is that of the caller's a and b */
 #pragma unroll
     for (int i = 4 * first; i < 4 * 6; i++)
-        multiply_quarter(partial, a + (swapped ? b_planes : a_planes)[i / 4] * (p->a.panel_bytes >> 4),
-                         b + (swapped ? a_planes : b_planes)[i / 4] * (p->b.panel_bytes >> 4), i % 4,
-                         i > 4 * first, IS_SPLIT ? 0 : form);
+        multiply_quarter(partial,
+                         a + (swapped ? b_planes : a_planes)[i / 4] * (p->a.panel_bytes >> 4),
+                         b + (swapped ? a_planes : b_planes)[i / 4] * (p->b.panel_bytes >> 4),
+                         i % 4, i > 4 * first, IS_SPLIT ? 0 : form);
 }
 
 /* Each step starts from zero in the Tensor Core and is added to the sums in FP32, with rounding.

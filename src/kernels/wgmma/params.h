@@ -1,4 +1,4 @@
-/* The arguments of a wgmma kernel, after the tensor maps of a, b and d. Valid as C and as CUDA.
+/* The arguments of a wgmma kernel, after its tensor maps. Valid as C and as CUDA.
  *
  * Shared memory holds, in order: a full and an empty barrier for each stage, the ring of stages,
  * and each consumer warp's output slots. */
@@ -20,12 +20,15 @@ enum {
 };
 
 /* A warp for each operand is enough for TMA, but only whole warpgroups can give up registers. */
-#define TCMM_WGMMA_THREADS(groups, mode) ((mode) == TCMM_MODE_DIRECT ? 512 : (groups) == 1 ? TCMM_WGMMA_SMALL_THREADS : 384)
+#define TCMM_WGMMA_THREADS(groups, mode) \
+    ((mode) == TCMM_MODE_DIRECT ? 512 : (groups) == 1 ? TCMM_WGMMA_SMALL_THREADS : 384)
 
 /* The types of c and d that have paths of their own. They are equal if there is only one. */
 #define TCMM_WGMMA_WIDE_TYPE(input) ((input) == TCMM_INPUT_S8 ? TCMM_S32 : TCMM_F32)
-#define TCMM_WGMMA_NARROW_TYPE(input) \
-    ((input) == TCMM_INPUT_F16 ? TCMM_F16 : (input) == TCMM_INPUT_TF32 || (input) >= TCMM_INPUT_F32 ? TCMM_F32 : TCMM_BF16)
+#define TCMM_WGMMA_NARROW_TYPE(input)                                     \
+    ((input) == TCMM_INPUT_F16                                 ? TCMM_F16 \
+     : (input) == TCMM_INPUT_TF32 || (input) >= TCMM_INPUT_F32 ? TCMM_F32 \
+                                                               : TCMM_BF16)
 
 /* The columns in a box of d, whose rows are one warp's. Transposed boxes divide the tile. */
 TCMM_SHARED_CODE int tcmm_wgmma_box_cols(int tile_n, int bytes, bool transposed) {
@@ -34,17 +37,26 @@ TCMM_SHARED_CODE int tcmm_wgmma_box_cols(int tile_n, int bytes, bool transposed)
     return transposed && divisor < most ? divisor : most;
 }
 
+/* The box of an edge map is only as tall as the operand's last, short share. */
+enum {
+    TCMM_MAP_OF_A,
+    TCMM_MAP_OF_B,
+    TCMM_MAP_OF_A_EDGE,
+    TCMM_MAP_OF_B_EDGE,
+    TCMM_MAP_OF_D,
+    TCMM_WGMMA_MAPS
+};
+
 /* The axes along which the bias varies. Any that is not a vector of f16, bf16 or f32 is BOTH. */
 enum { TCMM_NO_BIAS, TCMM_BIAS_OF_COLS, TCMM_BIAS_OF_ROWS, TCMM_BIAS_OF_BOTH };
 
 typedef struct {
-    tcmm_span span;     /* these two are for fetch.cuh */
+    tcmm_span span; /* these two are for fetch.cuh */
     uint32_t runs_down;
     uint64_t l2_policy;
     uint32_t offset;      /* of its first panel in a stage */
     uint32_t panel_bytes; /* from one plane's panel to the next */
-    uint32_t tma_boxes;   /* in a panel; 0 if it is fetched */
-    uint32_t tma_bytes;   /* that arrive in each stage */
+    uint32_t tma_rows;    /* of a whole tile; 0 if it is fetched */
     uint32_t fetch_boxes; /* in a panel; 0 if TMA loads it */
     uint32_t share_rows;  /* of each box, that this block loads for all who share it */
     uint32_t transposed;  /* a box's rows run along k, not across it */
@@ -59,24 +71,30 @@ typedef struct {
 } tcmm_wgmma_floats;
 
 typedef struct {
-    tcmm_product product; /* m, n and k are at most 2^30 */
     tcmm_tile_order order;
     tcmm_partials partials;
     const void *carry; /* if set, sums start from these tiles, laid out as partials of one split */
     tcmm_wgmma_operand a, b;
-    tcmm_wgmma_floats floats;
     uint64_t store_policy;
-    uint32_t units;     /* of work: whole tiles, and ranges of split ones */
-    uint32_t steps;     /* stages that cover k */
+    uint32_t units;                      /* of work: whole tiles, and ranges of split ones */
+    uint32_t steps;                      /* stages that cover k */
+    uint32_t whole_units;                /* the units before this are whole tiles */
+    uint32_t range_steps, longer_ranges; /* a split tile's first few ranges have one step more */
+    tcmm_divisor split_tiles;
     uint32_t cluster_k; /* if above 1, there is a block for each unit */
-    uint32_t form;      /* see ptx/wgmma.cuh. For tf32, 1 if a is transposed; for planes, if swapped */
+    uint32_t form; /* see ptx/wgmma.cuh. For tf32, 1 if a is transposed; for planes, if swapped */
+    uint32_t alternates; /* every other wave runs through k backwards, from what L2 still holds */
     uint32_t stages, stage_bytes;
-    uint32_t slots;     /* for each consumer warp: 1, 2 or 4 */
-    int32_t store_limit; /* TMA may store strips that end at or before this, along d's adjacent axis */
+    uint32_t slots; /* for each consumer warp: 1, 2 or 4 */
+    int32_t
+        store_limit; /* TMA may store strips that end at or before this, along d's adjacent axis */
     uint32_t store_transposed; /* that axis is m */
-    uint32_t plain;      /* the sums are stored as they are */
+    uint32_t plain;            /* the sums are stored as they are */
     uint32_t bias_kind;
-    uint32_t c_in_pairs; /* c has a usual type, and its rows are aligned pairs */
+    uint32_t maps;        /* a bit for each tensor map that is in use */
+    uint32_t c_in_pairs;  /* c has a usual type, and its rows are aligned pairs */
+    tcmm_product product; /* m, n and k are at most 2^30 */
+    tcmm_wgmma_floats floats;
 } tcmm_wgmma_params;
 
 #endif

@@ -14,29 +14,27 @@ TCMM_DEVICE int pair_offset(int band, int pair) {
     return (band * TCMM_WGMMA_ROWS + pair % 2 * 8) * (TILE_N / 2) + pair / 2 * 4;
 }
 
-TCMM_DEVICE void start_sums(const tcmm_wgmma_params *p, uint32_t warp, uint32_t tile,
-                            sum_t sums[BANDS][SUMS]) {
-    if (!p->carry) {
+/* Sums start from zero, or from those that the launch before carried over. */
+TCMM_DEVICE void start_strip(const void *carry, uint32_t warp, uint32_t tile, int band,
+                             sum_t *sums) {
 #pragma unroll
-        for (int i = 0; i < BANDS * SUMS; i++)
-            sums[i / SUMS][i % SUMS] = 0;
-        return;
-    }
-    const uint2 *pairs = (const uint2 *)p->carry + first_pair(tile, warp);
-#pragma unroll
-    for (int band = 0; band < BANDS; band++) {
+    for (int i = 0; i < SUMS; i++)
+        sums[i] = 0;
+    if (carry) {
+        const uint2 *pairs = (const uint2 *)carry + first_pair(tile, warp);
 #pragma unroll
         for (int pair = 0; pair < SUMS / 2; pair++) {
             const uint2 bits = pairs[pair_offset(band, pair)];
-            sums[band][2 * pair] = sum_from_bits(bits.x);
-            sums[band][2 * pair + 1] = sum_from_bits(bits.y);
+            sums[2 * pair] = sum_from_bits(bits.x);
+            sums[2 * pair + 1] = sum_from_bits(bits.y);
         }
     }
 }
 
 TCMM_DEVICE void store_partials(const tcmm_wgmma_params *p, uint32_t warp, work_unit unit,
                                 uint32_t live, const sum_t sums[BANDS][SUMS]) {
-    const int64_t tile = (int64_t)(unit.tile - p->partials.first_tile) * p->partials.splits + unit.split;
+    const uint32_t split = p->cluster_k > 1 ? 0 : unit.split;
+    const int64_t tile = (int64_t)(unit.tile - p->partials.first_tile) * p->partials.splits + split;
     uint2 *pairs = (uint2 *)p->partials.sums + first_pair(tile, warp);
 #pragma unroll
     for (int band = 0; band < BANDS; band++) {
@@ -64,14 +62,12 @@ TCMM_DEVICE void send_strip(const tcmm_wgmma_params *p, uint32_t strip, uint32_t
     const uint32_t to = cluster_address(inbox(p, strip, split), owner);
 #pragma unroll
     for (int group = 0; group < GROUPS; group++, sums += 4)
-        cluster_store_128(to + group * GROUP_BYTES, make_uint4(sum_bits(sums[0]), sum_bits(sums[1]),
-                                                               sum_bits(sums[2]), sum_bits(sums[3])));
+        cluster_store_128(
+            to + group * GROUP_BYTES,
+            make_uint4(sum_bits(sums[0]), sum_bits(sums[1]), sum_bits(sums[2]), sum_bits(sums[3])));
 }
 
 TCMM_DEVICE void add_up_strip(const tcmm_wgmma_params *p, uint32_t strip, sum_t *sums) {
-#pragma unroll
-    for (int i = 0; i < SUMS; i++)
-        sums[i] = 0;
     uint32_t from = inbox(p, strip, 0);
 #pragma unroll 1
     for (uint32_t split = 0; split < p->cluster_k; split++, from += STRIP_BYTES) {
@@ -87,21 +83,23 @@ TCMM_DEVICE void add_up_strip(const tcmm_wgmma_params *p, uint32_t strip, sum_t 
 }
 
 /* Returns the bands whose whole sums this warp now holds. Producers call join_cluster_sum. */
-TCMM_DEVICE uint32_t cluster_sum(const tcmm_wgmma_params *p, uint32_t warp, uint32_t split,
+TCMM_DEVICE uint32_t cluster_sum(const tcmm_wgmma_params *p, uint32_t warp, work_unit unit,
                                  uint32_t live, sum_t sums[BANDS][SUMS]) {
     cluster_meet(); /* every block's wgmmas have read its ring, before peers overwrite it */
 #pragma unroll
     for (int band = 0; band < BANDS; band++)
         if (live >> band & 1)
-            send_strip(p, band * CONSUMER_WARPS + warp, split, sums[band]);
+            send_strip(p, band * CONSUMER_WARPS + warp, unit.split, sums[band]);
     cluster_sync(); /* all sends, before their owners read them or exit */
 #pragma unroll
     for (int band = 0; band < BANDS; band++) {
         const uint32_t strip = band * CONSUMER_WARPS + warp;
-        if (strip % p->cluster_k != split)
+        if (strip % p->cluster_k != unit.split)
             live &= ~(1U << band);
-        if (live >> band & 1)
+        if (live >> band & 1) {
+            start_strip(p->carry, warp, unit.tile, band, sums[band]);
             add_up_strip(p, strip, sums[band]);
+        }
     }
     return live;
 }

@@ -68,22 +68,18 @@ typedef struct {
 
 TCMM_DEVICE work_unit unit_at(const tcmm_wgmma_params *p, uint32_t index) {
     work_unit unit = {index, 0, 0, p->steps};
-    uint32_t splits = 1;
+    if (PINGPONG || index < p->whole_units)
+        return unit;
     if (p->cluster_k > 1) {
-        const uint32_t sharing = sharing_blocks(p);
-        splits = p->cluster_k;
-        unit.split = cluster_rank() / sharing;
-        unit.tile = index / (sharing * splits) * sharing + (index & (sharing - 1));
-    } else if (index >= p->partials.first_tile && p->partials.splits > 1) {
-        const uint32_t split_tiles = p->order.tiles - p->partials.first_tile;
-        splits = p->partials.splits;
-        unit.split = (index - p->partials.first_tile) / split_tiles;
-        unit.tile = index - unit.split * split_tiles;
+        const uint32_t shift = sharing_blocks(p) / 2;
+        unit.split = cluster_rank() >> shift;
+        unit.tile = (cluster_index() << shift) + (index & (sharing_blocks(p) - 1));
+    } else {
+        unit.split = tcmm_quotient(index - p->whole_units, p->split_tiles);
+        unit.tile = index - unit.split * p->split_tiles.value;
     }
-    if (splits > 1) {
-        unit.first_step = tcmm_split_start(p->steps, splits, unit.split);
-        unit.steps = tcmm_split_start(p->steps, splits, unit.split + 1) - unit.first_step;
-    }
+    unit.first_step = unit.split * p->range_steps + min(unit.split, p->longer_ranges);
+    unit.steps = p->range_steps + (unit.split < p->longer_ranges);
     return unit;
 }
 

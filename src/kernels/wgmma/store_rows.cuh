@@ -71,7 +71,8 @@ TCMM_DEVICE void copy_whole_vectors(const row_block *block, uint32_t slots, int 
         uint4 vectors[AT_ONCE];
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++)
-            vectors[i] = shared_load_128(slots + (first + i) * ROW_PITCH + min(at, span_groups(bytes) * 8 * bytes));
+            vectors[i] = shared_load_128(slots + (first + i) * ROW_PITCH +
+                                         min(at, span_groups(bytes) * 8 * bytes));
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++) {
             const int byte = at - shift_of(block, first + i);
@@ -131,7 +132,8 @@ TCMM_DEVICE void store_rows_as(const tcmm_wgmma_params *p, uint32_t slots, corne
         if (!(live >> row / 2 & 1) || block.rows <= 0 || block.cols <= 0)
             continue;
         const int shift = by_element ? 0 : shift_of(&block, row_of(0));
-        stage_span(p, slots + row_of(0) * ROW_PITCH + shift + col_of(0) * bytes, row, span, sums, bytes);
+        stage_span(p, slots + row_of(0) * ROW_PITCH + shift + col_of(0) * bytes, row, span, sums,
+                   bytes);
         __syncwarp(); /* those writes, before other lanes read them */
         if (by_element) {
             copy_elements(d, &block, slots);

@@ -114,7 +114,8 @@ TCMM_DEVICE void apply_scales(const tcmm_wgmma_params *p, uint32_t warp, tcmm_sc
 #pragma unroll
         for (int i = 0; i < BANDS * SUMS; i++)
             sums[i / SUMS][i % SUMS] = IS_WHOLE ? sums[i / SUMS][i % SUMS] * factor : 0;
-        wgmma_pin(sums[0]); /* or the zeros are set before the branch, in a second set of registers */
+        wgmma_pin(
+            sums[0]); /* or the zeros are set before the branch, in a second set of registers */
         return;
     }
     const uint32_t slots = slots_start(p, warp);

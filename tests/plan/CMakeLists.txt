@@ -1,0 +1,3 @@
+foreach(name test_tile_order test_plans)
+    tcmm_add_test(${name} SOURCES ${name}.c LIBRARIES tcmm_test_support tcmm_static)
+endforeach()

@@ -1,0 +1,273 @@
+/* Properties of every plan that the planner lists, on seeded operations of all sizes. */
+#include <math.h>
+#include <string.h>
+
+#include "core/validate.h"
+#include "kernels/pack/params.h"
+#include "plan/pieces.h"
+#include "support/random.h"
+#include "support/suite.h"
+
+/* No memory is touched, so addresses are only far apart. */
+enum { A_AT = 1, B_AT, D_AT, WORKSPACE_AT };
+
+static void *region(int which) {
+    return tcmm_address(NULL, (int64_t)which << 44);
+}
+
+static tcmm_op canonical(tcmm_op given) {
+    tcmm_op op;
+    assert_int_equal(tcmm_validate_op(&given, false, &op), TCMM_OK);
+    return op;
+}
+
+static tcmm_op product_of(tcmm_dtype in, int64_t m, int64_t n, int64_t k) {
+    return tcmm_matmul(tcmm_row_major(region(A_AT), in, m, k), tcmm_col_major(region(B_AT), in, k, n),
+                       tcmm_row_major(region(D_AT), in == TCMM_S8 ? TCMM_S32 : TCMM_F32, m, n));
+}
+
+static int64_t random_size(test_rng *rng, int most_log2) {
+    const int64_t size = test_between(rng, 1, INT64_C(1) << test_between(rng, 0, most_log2));
+    return test_one_in(rng, 2) ? size : (size + 63) / 64 * 64;
+}
+
+static void lay_out_randomly(test_rng *rng, tcmm_matrix *matrix) {
+    void *data = tcmm_address(matrix->data, test_one_in(rng, 6) ? tcmm_type_bytes(matrix->dtype) : 0);
+    *matrix = (test_one_in(rng, 2) ? tcmm_row_major : tcmm_col_major)(data, matrix->dtype, matrix->rows,
+                                                                      matrix->cols);
+}
+
+static tcmm_op random_op(test_rng *rng) {
+    static const tcmm_dtype types[] = {TCMM_F16, TCMM_BF16, TCMM_F32, TCMM_TF32, TCMM_F32FAST, TCMM_E4M3, TCMM_S8};
+    const tcmm_dtype in = types[test_between(rng, 0, COUNT_OF(types) - 1)];
+    const int64_t m = random_size(rng, 13);
+    const int64_t n = random_size(rng, 13);
+    tcmm_op op = product_of(in, m, n, random_size(rng, 16));
+    lay_out_randomly(rng, &op.a);
+    lay_out_randomly(rng, &op.b);
+    lay_out_randomly(rng, &op.d);
+    op.batch = test_one_in(rng, 4) ? test_between(rng, 2, 20) : 1;
+    op.b.batch_stride *= !test_one_in(rng, 3);
+    op.flags = test_one_in(rng, 5) ? TCMM_REPRODUCIBLE : 0;
+    return canonical(op);
+}
+
+static tcmm_limits random_limits(test_rng *rng) {
+    static const size_t sizes[] = {0, 16 << 20, TCMM_MAX_WORKSPACE_BYTES, SIZE_MAX};
+    tcmm_limits limits = {.workspace_bytes = sizes[test_between(rng, 0, 3)]};
+    limits.sm_limit = test_one_in(rng, 4) ? (int32_t)test_between(rng, 1, 140) : 0;
+    return limits;
+}
+
+/* ---- What each launch must satisfy ---- */
+
+typedef struct {
+    const tcmm_op *op;
+    const tcmm_limits *limits;
+    const tcmm_plan *plan;
+    test_rng *rng;
+    int64_t multiply_adds; /* of this plan's launches so far */
+    int checked, in_pieces;
+} audit;
+
+static void assert_in_workspace(const audit *a, const void *start, int64_t bytes) {
+    const int64_t offset = (int64_t)((uintptr_t)start - (uintptr_t)region(WORKSPACE_AT));
+    assert_true(offset >= 0 && bytes > 0);
+    assert_true((size_t)(offset + bytes) <= a->plan->workspace_bytes);
+}
+
+static void audit_pack(const audit *a, const tcmm_launch *launch) {
+    tcmm_pack_params params;
+    memcpy(&params, launch->params, sizeof params);
+    for (int i = 0; i < TCMM_PACK_JOBS && params.tasks[i].units; i++) {
+        const tcmm_pack_job *job = &params.tasks[i].job;
+        assert_in_workspace(a, job->to, job->batch * job->to_batch_bytes);
+        if (job->exponents)
+            assert_in_workspace(a, job->exponents, job->batch * job->rows * 4);
+    }
+}
+
+static void audit_wgmma(const audit *a, const tcmm_launch *launch) {
+    const tcmm_variant *variant = &tcmm_variants[launch->variant];
+    tcmm_wgmma_params p;
+    memcpy(&p, launch->params, sizeof p);
+    const int64_t ranges = (int64_t)p.cluster_k * p.partials.splits;
+    const int64_t step_k = TCMM_PANEL_BYTES / tcmm_view_bytes(&p.product.a);
+    assert_in_range(p.product.k, (p.steps - 1) * step_k + 1, p.steps * step_k);
+    assert_true(p.range_steps >= 1 && p.longer_ranges < ranges);
+    assert_int_equal(p.range_steps * ranges + p.longer_ranges, p.steps);
+    assert_int_equal(p.units, p.whole_units + (p.order.tiles - p.whole_units) * ranges);
+    assert_int_equal(p.units % launch->cluster, 0);
+    assert_true(p.cluster_k == 1 || launch->blocks == p.units);
+    assert_in_range(p.stages, 2, TCMM_WGMMA_MAX_STAGES);
+    assert_int_equal(p.stage_bytes % 1024, 0);
+    assert_true(p.slots == 1 || p.slots == 2 || p.slots == 4);
+    /* wgmma reads a whole tile of a, however few rows the last stage holds. */
+    const int64_t last_panel = TCMM_WGMMA_BARRIER_BYTES + (int64_t)(p.stages - 1) * p.stage_bytes +
+                               (int64_t)(variant->depth - 1) * p.a.panel_bytes;
+    assert_true(last_panel + (int64_t)variant->tile_m * TCMM_PANEL_BYTES <= launch->shared_bytes);
+    const int64_t tile_bytes = INT64_C(4) * variant->tile_m * variant->tile_n;
+    if (p.partials.first_tile < p.order.tiles)
+        assert_in_workspace(a, p.partials.sums,
+                            tile_bytes * (p.order.tiles - p.partials.first_tile) * p.partials.splits);
+    if (p.carry)
+        assert_in_workspace(a, p.carry, tile_bytes * p.order.tiles);
+    if (a->op->flags & TCMM_REPRODUCIBLE)
+        assert_true(ranges == 1 && !p.alternates);
+}
+
+static tcmm_status audit_launch(const tcmm_launch *launch, void *context) {
+    audit *a = context;
+    const tcmm_variant *variant = &tcmm_variants[launch->variant];
+    const int32_t sm_limit = a->limits->sm_limit;
+    assert_true(launch->blocks > 0 && launch->blocks % launch->cluster == 0);
+    assert_true(sm_limit == 0 || sm_limit >= tcmm_h100_facts.sms || launch->blocks <= (uint32_t)sm_limit);
+    assert_in_range(launch->shared_bytes, 0, tcmm_h100_facts.shared_bytes);
+    if (variant->family == TCMM_FAMILY_PACK)
+        audit_pack(a, launch);
+    if (tcmm_engine_of(variant) == TCMM_ENGINE_AUTO)
+        return TCMM_OK;
+    tcmm_product product; /* the first field of the other engines' params */
+    const bool is_wgmma = variant->family == TCMM_FAMILY_WGMMA;
+    memcpy(&product, launch->params + (is_wgmma ? offsetof(tcmm_wgmma_params, product) : 0), sizeof product);
+    a->multiply_adds += product.batch * product.m * product.n * product.k;
+    if (is_wgmma)
+        audit_wgmma(a, launch);
+    return TCMM_OK;
+}
+
+static void audit_plan(const tcmm_plan *plan, void *context) {
+    audit *a = context;
+    const tcmm_op *op = a->op;
+    assert_true(isfinite(plan->estimated_us) && plan->estimated_us > 0);
+    assert_true(plan->workspace_bytes <= tcmm_usable_workspace(a->limits));
+    const tcmm_product product = tcmm_product_of(op, plan->swap);
+    const tcmm_extent pieces = tcmm_piece_counts(plan, &product);
+    const int64_t rounds = pieces.batch * pieces.m * pieces.n * pieces.k;
+    if (rounds > 200 || !test_one_in(a->rng, 4))
+        return;
+    a->plan = plan;
+    a->multiply_adds = 0;
+    assert_int_equal(tcmm_plan_run(plan, op, &tcmm_h100_facts, region(WORKSPACE_AT), audit_launch, a), TCMM_OK);
+    assert_int_equal(a->multiply_adds, op->batch * op->d.rows * op->d.cols * op->a.cols);
+    a->checked++;
+    a->in_pieces += rounds > 1;
+}
+
+static void launches_cover_the_product_within_their_limits(void **state) {
+    (void)state;
+    test_rng rng = {3};
+    audit a = {.rng = &rng};
+    for (int i = 0; i < 600; i++) {
+        const tcmm_op op = random_op(&rng);
+        tcmm_limits limits = random_limits(&rng);
+        limits.engine = test_one_in(&rng, 5) ? TCMM_ENGINE_MMA : TCMM_ENGINE_AUTO;
+        a.op = &op;
+        a.limits = &limits;
+        tcmm_plan_enumerate(&op, &tcmm_h100_facts, &limits, audit_plan, &a);
+    }
+    assert_true(a.checked > 10000 && a.in_pieces > 500);
+}
+
+/* ---- The choice ---- */
+
+static tcmm_plan chosen(const tcmm_op *op, const tcmm_limits *limits) {
+    tcmm_plan plan;
+    assert_int_equal(tcmm_plan_choose(op, &tcmm_h100_facts, limits, &plan), TCMM_OK);
+    return plan;
+}
+
+static void force_by_name(const tcmm_plan *plan, void *context) {
+    audit *a = context;
+    if (!test_one_in(a->rng, 20))
+        return;
+    char name[TCMM_PLAN_NAME_BYTES];
+    tcmm_plan_name(plan, a->op, name);
+    tcmm_limits limits = *a->limits;
+    limits.kernel = name;
+    const tcmm_plan forced = chosen(a->op, &limits);
+    assert_true(forced.estimated_us == plan->estimated_us);
+    a->checked++;
+}
+
+static void a_name_stands_for_one_plan(void **state) {
+    (void)state;
+    test_rng rng = {4};
+    audit a = {.rng = &rng};
+    for (int i = 0; i < 150; i++) {
+        const tcmm_op op = random_op(&rng);
+        const tcmm_limits limits = random_limits(&rng);
+        a.op = &op;
+        a.limits = &limits;
+        tcmm_plan_enumerate(&op, &tcmm_h100_facts, &limits, force_by_name, &a);
+    }
+    assert_true(a.checked > 500);
+}
+
+static void narrow_types_reach_tensor_cores_whatever_the_layout(void **state) {
+    (void)state;
+    test_rng rng = {5};
+    for (int i = 0; i < 400; i++) {
+        const tcmm_op op = random_op(&rng);
+        const tcmm_limits limits = random_limits(&rng);
+        if (op.a.dtype != TCMM_F32 && op.a.dtype != TCMM_F32FAST)
+            assert_int_not_equal(tcmm_variants[chosen(&op, &limits).variant].family, TCMM_FAMILY_FMA);
+    }
+}
+
+static void huge_products_fit_the_workspace_and_32_bit_counts(void **state) {
+    (void)state;
+    const tcmm_limits limits = {.workspace_bytes = SIZE_MAX};
+    const tcmm_op floats = canonical(product_of(TCMM_F32, 40000, 40000, 100001));
+    const tcmm_plan packed = chosen(&floats, &limits);
+    assert_int_equal(tcmm_variants[packed.variant].family, TCMM_FAMILY_WGMMA);
+    assert_true(packed.workspace_bytes <= TCMM_MAX_WORKSPACE_BYTES);
+    const tcmm_op tall = canonical(product_of(TCMM_S8, INT64_C(5) << 30, 1, 16));
+    const tcmm_plan cut = chosen(&tall, &limits);
+    assert_true(cut.piece_m < INT32_MAX && cut.piece_n < INT32_MAX);
+}
+
+static void a_batch_that_shares_b_is_one_product(void **state) {
+    (void)state;
+    tcmm_op given = product_of(TCMM_BF16, 3, 4096, 4096);
+    given.batch = 100;
+    given.b.batch_stride = 0;
+    const tcmm_op op = canonical(given);
+    const tcmm_product product = tcmm_product_of(&op, false);
+    assert_int_equal(product.m, 300);
+    assert_int_equal(product.batch, 1);
+}
+
+static void refusals_name_their_cause(void **state) {
+    (void)state;
+    tcmm_op given = product_of(TCMM_F32, 512, 512, 512);
+    given.flags = TCMM_REPRODUCIBLE;
+    const tcmm_op op = canonical(given);
+    const struct {
+        tcmm_limits limits;
+        tcmm_status status;
+        const char *words;
+    } refusals[] = {
+        {{.kernel = "tcmm_none"}, TCMM_UNSUPPORTED, "no kernel named 'tcmm_none'"},
+        {{.kernel = "tcmm_wgmma_f16_64x64"}, TCMM_UNSUPPORTED, "cannot run this f32 product"},
+        {{.engine = TCMM_ENGINE_MMA}, TCMM_UNSUPPORTED, "options.engine: 'mma'"},
+        {{.workspace_bytes = 1000}, TCMM_OUT_OF_MEMORY, "options.workspace_bytes"},
+    };
+    for (int i = 0; i < COUNT_OF(refusals); i++) {
+        tcmm_plan plan;
+        assert_int_equal(tcmm_plan_choose(&op, &tcmm_h100_facts, &refusals[i].limits, &plan), refusals[i].status);
+        assert_non_null(strstr(tcmm_error(), refusals[i].words));
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(launches_cover_the_product_within_their_limits),
+        cmocka_unit_test(a_name_stands_for_one_plan),
+        cmocka_unit_test(narrow_types_reach_tensor_cores_whatever_the_layout),
+        cmocka_unit_test(huge_products_fit_the_workspace_and_32_bit_counts),
+        cmocka_unit_test(a_batch_that_shares_b_is_one_product),
+        cmocka_unit_test(refusals_name_their_cause),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
