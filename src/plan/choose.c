@@ -1,6 +1,4 @@
 /* Lists the legal plans for an operation, and picks the one that the cost model likes best. */
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/checked.h"
@@ -38,15 +36,6 @@ static void offer(search *s, tcmm_plan plan, const tcmm_piece *piece) {
         if (strcmp(name, forced) != 0)
             return;
     }
-    const char *only = getenv("TCMM_ONLY");
-    if (only) {
-        char name[TCMM_PLAN_NAME_BYTES], key[200];
-        tcmm_plan_name(&plan, s->op, name);
-        char *cut = strstr(name, "/stages");
-        if (cut) *cut = 0;
-        snprintf(key, sizeof key, ";%ld,%ld,%ld,%s;", s->op->d.rows, s->op->d.cols, s->op->a.cols, name);
-        if (!strstr(only, key)) return;
-    }
     plan.estimated_us = tcmm_plan_us(&plan, &s->product, piece, s->facts);
     s->found++;
     s->visit(&plan, s->context);
@@ -59,20 +48,8 @@ static void offer_stages(search *s, tcmm_plan plan, const tcmm_piece *piece) {
     int previous = 0;
     for (int share = plan.blocks_per_sm; share <= shares; share++) {
         plan.stages = tcmm_wgmma_stages(&plan, &piece->work, s->facts, share);
-        if (plan.stages && plan.stages != previous) {
+        if (plan.stages && plan.stages != previous)
             offer(s, plan, piece);
-            const char *tweaks = getenv("TCMM_TWEAKS");
-            for (int t = 1; tweaks && t <= 15; t++) {
-                tcmm_plan other = plan;
-                if (!(strtol(tweaks, NULL, 0) >> t & 1))
-                    continue;
-                other.tweak = t;
-                other.band = t == 1 ? (plan.band + 1) / 2 : t == 2 ? plan.band * 2 + (plan.band == 1) * 6 : plan.band;
-                other.stages = tcmm_wgmma_stages(&other, &piece->work, s->facts, share);
-                if (other.stages)
-                    offer(s, other, piece);
-            }
-        }
         previous = plan.stages;
     }
 }
@@ -108,8 +85,8 @@ static bool offer_in_pieces(search *s, tcmm_plan *plan, int64_t k_pieces) {
 /* Cuts k ever finer, for as long as m and n must be cut too. Only wgmma carries sums along k. */
 static void try_pieces(search *s, tcmm_plan plan) {
     const bool packs = plan.feed_a == TCMM_FEED_PACKED || plan.feed_b == TCMM_FEED_PACKED;
-    const bool carries = tcmm_variants[plan.variant].family == TCMM_FAMILY_WGMMA && packs &&
-                         plan.splits == 1;
+    const bool carries =
+        tcmm_variants[plan.variant].family == TCMM_FAMILY_WGMMA && packs && plan.splits == 1;
     const int64_t most = carries ? tcmm_max(1, s->product.k / 512) : 1;
     for (int64_t k_pieces = 1; k_pieces <= most; k_pieces += (k_pieces + 1) / 2)
         if (offer_in_pieces(s, &plan, k_pieces))
@@ -259,14 +236,16 @@ static bool is_named(const tcmm_variant *variant, const char *forced) {
 
 static void try_engine(search *s, tcmm_engine engine) {
     const int32_t sm_limit = s->limits->sm_limit;
-    tcmm_plan plan = {.cluster_m = 1, .cluster_n = 1, .cluster_k = 1, .splits = 1, .blocks_per_sm = 1};
+    tcmm_plan plan = {
+        .cluster_m = 1, .cluster_n = 1, .cluster_k = 1, .splits = 1, .blocks_per_sm = 1};
     plan.sms = sm_limit > 0 && sm_limit < s->facts->sms ? sm_limit : s->facts->sms;
     for (int swap = 0; swap < 2; swap++) {
         plan.swap = swap;
         s->product = tcmm_product_of(s->op, plan.swap);
         for (plan.variant = 0; plan.variant < TCMM_VARIANT_COUNT; plan.variant++) {
             const tcmm_variant *variant = &tcmm_variants[plan.variant];
-            if (tcmm_engine_of(variant) == engine && takes_input(s, variant) && runs_here(s, variant) &&
+            if (tcmm_engine_of(variant) == engine && takes_input(s, variant) &&
+                runs_here(s, variant) &&
                 (!s->limits->kernel || is_named(variant, s->limits->kernel)))
                 try_feeds(s, plan);
         }
@@ -278,13 +257,14 @@ static void try_engines(search *s) {
     const tcmm_dtype dtype = s->op->a.dtype;
     if (s->limits->engine != TCMM_ENGINE_AUTO) {
         /* With k = 0 there is nothing for Tensor Cores to do, whichever were asked for. */
-        try_engine(s, s->op->a.cols == 0 && !s->limits->kernel ? TCMM_ENGINE_FMA : s->limits->engine);
+        try_engine(s,
+                   s->op->a.cols == 0 && !s->limits->kernel ? TCMM_ENGINE_FMA : s->limits->engine);
         return;
     }
     try_engine(s, TCMM_ENGINE_WGMMA);
     if (is_reproducible(s) && (s->found || s->short_of_workspace))
         return; /* another engine would give other bits */
-    if (!s->found || getenv("X_MMA"))
+    if (!s->found)
         try_engine(s, TCMM_ENGINE_MMA);
     if (!s->found || dtype == TCMM_F32 || dtype == TCMM_F32FAST)
         try_engine(s, TCMM_ENGINE_FMA);
@@ -319,8 +299,8 @@ static tcmm_status explain_refusal(const search *s) {
                          "bytes are too few for that",
                          type, s->limits->workspace_bytes);
     return tcmm_fail(TCMM_UNSUPPORTED, "options.%s: '%s' cannot run this %s product on sm_%d",
-                     forced ? "kernel" : "engine", forced ? forced : engines[s->limits->engine], type,
-                     s->facts->compute_capability);
+                     forced ? "kernel" : "engine", forced ? forced : engines[s->limits->engine],
+                     type, s->facts->compute_capability);
 }
 
 tcmm_status tcmm_plan_choose(const tcmm_op *op, const tcmm_facts *facts, const tcmm_limits *limits,

@@ -9,10 +9,16 @@ static const struct {
     double reduce_launch_us, reduce_split_us, reduce_bytes_per_sm_us;
     double fma_factor, mma_factor; /* measured time over those engines' own estimates */
 } model = {
-    .pack_launch_us = 2.55, .range_launch_us = 2.2,
-    .copy_share = 1.11, .transpose_share = 0.986, .split_share = 1.04,
-    .reduce_launch_us = 2.34, .reduce_split_us = 0.0168, .reduce_bytes_per_sm_us = 2.93e+04,
-    .fma_factor = 1.24, .mma_factor = 1,
+    .pack_launch_us = 2.48,
+    .range_launch_us = 2.2,
+    .copy_share = 1.19,
+    .transpose_share = 1.18,
+    .split_share = 1.08,
+    .reduce_launch_us = 1.66,
+    .reduce_split_us = 0.0194,
+    .reduce_bytes_per_sm_us = 2.94e+04,
+    .fma_factor = 1.27,
+    .mma_factor = 1,
 };
 
 static double pack_us(const tcmm_plan *plan, const tcmm_pack_job *job, const tcmm_facts *facts) {
@@ -35,7 +41,8 @@ static double reduce_us(const tcmm_plan *plan, const tcmm_work *work) {
                         fmin((double)work->product.n, variant->tile_n);
     const double tiles = work->order.tiles - work->partials.first_tile;
     return model.reduce_launch_us + plan->splits * model.reduce_split_us +
-           tiles * tile * (plan->splits + 1) * sizeof(float) / (model.reduce_bytes_per_sm_us * plan->sms);
+           tiles * tile * (plan->splits + 1) * sizeof(float) /
+               (model.reduce_bytes_per_sm_us * plan->sms);
 }
 
 static double multiply_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts) {
@@ -49,7 +56,8 @@ static double multiply_us(const tcmm_plan *plan, const tcmm_work *work, const tc
 double tcmm_plan_us(const tcmm_plan *plan, const tcmm_product *product, const tcmm_piece *piece,
                     const tcmm_facts *facts) {
     const tcmm_extent counts = tcmm_piece_counts(plan, product);
-    const double pieces = (double)counts.batch * (double)counts.m * (double)counts.n * (double)counts.k;
+    const double pieces =
+        (double)counts.batch * (double)counts.m * (double)counts.n * (double)counts.k;
     /* A packed operand stays for as long as the next piece needs the same part of it. */
     const double a_packs = counts.k > 1 ? pieces : pieces / (double)counts.n;
     const double b_packs = counts.k > 1 || counts.n > 1 ? pieces : (double)counts.batch;

@@ -8,7 +8,8 @@
 static void append(char *name, const char *label, int64_t number) {
     const size_t used = strlen(name);
     if (number)
-        (void)snprintf(name + used, TCMM_PLAN_NAME_BYTES - used, "/%s%lld", label, (long long)number);
+        (void)snprintf(name + used, TCMM_PLAN_NAME_BYTES - used, "/%s%lld", label,
+                       (long long)number);
     else
         (void)snprintf(name + used, TCMM_PLAN_NAME_BYTES - used, "/%s", label);
 }
@@ -19,7 +20,8 @@ static void append_count(char *name, const char *label, int64_t count) {
 }
 
 void tcmm_plan_name(const tcmm_plan *plan, const tcmm_op *op, char name[TCMM_PLAN_NAME_BYTES]) {
-    static const char *const feeds[2][3] = {{NULL, "pack-a", "direct-a"}, {NULL, "pack-b", "direct-b"}};
+    static const char *const feeds[2][3] = {{NULL, "pack-a", "direct-a"},
+                                            {NULL, "pack-b", "direct-b"}};
     (void)snprintf(name, TCMM_PLAN_NAME_BYTES, "%s", tcmm_variants[plan->variant].name);
     if (plan->swap)
         append(name, "swap", 0);
@@ -41,8 +43,6 @@ void tcmm_plan_name(const tcmm_plan *plan, const tcmm_op *op, char name[TCMM_PLA
     append_count(name, "carry", tcmm_piece_counts(plan, &product).k);
     if (!strchr(name, '/')) /* the kernel's name alone would stand for all of its plans */
         append(name, "plain", 0);
-    if (plan->tweak)
-        append(name, "t", plan->tweak);
 }
 
 static void name_instruction(const tcmm_plan *plan, const tcmm_op *op, tcmm_plan_info *info) {

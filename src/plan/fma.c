@@ -106,15 +106,14 @@ void tcmm_fma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     const tcmm_partials *partials = &work->partials;
     const int slab_k = TCMM_FMA_SLAB_K(variant->tile_m, variant->tile_n);
     const int64_t step_k = step_k_of(product);
-    const tcmm_fma_params params = {
-        .product = *product,
-        .walk_a = walk_of(&product->a, slab_k, true),
-        .walk_b = walk_of(&product->b, slab_k, false),
-        .form = tcmm_quad_form_of(&product->out),
-        .order = work->order,
-        .partials = *partials,
-        .units = (uint32_t)tcmm_work_units(work),
-        .steps = (uint32_t)tcmm_ceil_div(product->k, step_k),
-        .step_k = (uint32_t)step_k};
+    const tcmm_fma_params params = {.product = *product,
+                                    .walk_a = walk_of(&product->a, slab_k, true),
+                                    .walk_b = walk_of(&product->b, slab_k, false),
+                                    .form = tcmm_quad_form_of(&product->out),
+                                    .order = work->order,
+                                    .partials = *partials,
+                                    .units = (uint32_t)tcmm_work_units(work),
+                                    .steps = (uint32_t)tcmm_ceil_div(product->k, step_k),
+                                    .step_k = (uint32_t)step_k};
     tcmm_launch_units(plan, facts, plan->variant, params.units, &params, sizeof params, launch);
 }

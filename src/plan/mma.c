@@ -139,8 +139,7 @@ static double wave_clocks(const tcmm_plan *plan, const tcmm_work *work, const tc
     const double multiplying =
         (double)blocks * panel_macs(variant) / macs_per_clock(variant, facts);
     const double loading = (double)blocks * (rows + cols) * TCMM_PANEL_BYTES / l2_bytes_per_clock;
-    const double aligned =
-        fmax(fmax(multiplying, loading), load_latency / (variant->depth - 1));
+    const double aligned = fmax(fmax(multiplying, loading), load_latency / (variant->depth - 1));
     /* Each thread's direct loads come 64 bytes at a time, one lot after another. */
     const double lots = stage_bytes(variant) / (64.0 * (double)tcmm_threads_of(plan->variant));
     const double fetching = (double)blocks * stage_bytes(variant) / fetch_bytes_per_clock;
@@ -165,7 +164,8 @@ static double jobs_clocks(const tcmm_plan *plan, const tcmm_work *work, const tc
 }
 
 static double memory_us(const tcmm_product *product, const tcmm_facts *facts) {
-    return (tcmm_input_bytes(product) + tcmm_output_bytes(product)) / (0.8 * 1e3 * facts->memory_gbps);
+    return (tcmm_input_bytes(product) + tcmm_output_bytes(product)) /
+           (0.8 * 1e3 * facts->memory_gbps);
 }
 
 double tcmm_mma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts) {
@@ -175,8 +175,7 @@ double tcmm_mma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fact
                           jobs_clocks(plan, work, facts, split_jobs_of(work),
                                       tcmm_ceil_div(panels, work->partials.splits));
     /* Under Tensor Core load a GPU stays below its highest clock. */
-    return launch_us +
-           fmax(clocks / (0.9 * facts->clock_mhz), memory_us(&work->product, facts));
+    return launch_us + fmax(clocks / (0.9 * facts->clock_mhz), memory_us(&work->product, facts));
 }
 
 /* ---- The launch ---- */

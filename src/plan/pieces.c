@@ -26,7 +26,8 @@ static int64_t times(int64_t x, int64_t y, int64_t z) {
 /* 16-bit engines read either major order, so a 16-bit operand need not be transposed. */
 static bool packs_across_k(const tcmm_view *operand, int64_t rows, int tile_rows) {
     return tcmm_view_bytes(operand) == 2 && operand->row_stride == 1 &&
-           tcmm_magnitude(operand->col_stride) > 1 && rows >= 512 && tile_rows % TCMM_WGMMA_ROWS == 0;
+           tcmm_magnitude(operand->col_stride) > 1 && rows >= 512 &&
+           tile_rows % TCMM_WGMMA_ROWS == 0;
 }
 
 /* All of a job but its destination. `across_k` must not change from piece to piece. */
@@ -117,7 +118,8 @@ static workspace_map map_workspace(const tcmm_plan *plan, const tcmm_product *pr
             continue;
         const tcmm_view *operand = side ? &product->b : &product->a;
         const int64_t rows = side ? plan->piece_n : plan->piece_m;
-        map.across_k[side] = packs_across_k(operand, rows, side ? variant->tile_n : variant->tile_m);
+        map.across_k[side] =
+            packs_across_k(operand, rows, side ? variant->tile_n : variant->tile_m);
         const tcmm_pack_job job =
             job_for(variant, operand, rows, plan->piece_k, plan->piece_batch, map.across_k[side]);
         map.packed[side] = reserve(&map, tcmm_saturating_mul(job.batch, job.to_batch_bytes));
@@ -174,7 +176,8 @@ bool tcmm_fit_pieces(tcmm_plan *plan, const tcmm_product *product, const tcmm_fa
     plan->piece_batch = product->batch;
     plan->piece_m = product->m;
     plan->piece_n = product->n;
-    plan->piece_k = tcmm_min(product->k, tcmm_round_up(tcmm_ceil_div(product->k, k_pieces), K_GRAIN));
+    plan->piece_k =
+        tcmm_min(product->k, tcmm_round_up(tcmm_ceil_div(product->k, k_pieces), K_GRAIN));
     const int64_t step = step_elements(&tcmm_variants[plan->variant], &product->a);
     if (plan->cluster_k > 1 && (product->k - 1) % plan->piece_k / step + 1 < plan->cluster_k)
         return false; /* each block needs a step of the last piece too */

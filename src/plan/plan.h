@@ -37,8 +37,7 @@ typedef struct {
     int stages;
     int blocks_per_sm;
     bool queued; /* many short blocks, not one wave of long ones, so that faster SMs do more */
-    int tweak;
-    int sms;                                        /* that it may occupy */
+    int sms;     /* that it may occupy */
     int64_t piece_m, piece_n, piece_k, piece_batch; /* how much one round of launches covers */
     size_t workspace_bytes;
     double estimated_us;

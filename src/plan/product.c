@@ -85,7 +85,8 @@ tcmm_product tcmm_product_of(const tcmm_op *op, bool swap) {
 }
 
 void tcmm_view_move(tcmm_view *view, int64_t item, int64_t row, int64_t col) {
-    const int64_t offset = item * view->batch_stride + row * view->row_stride + col * view->col_stride;
+    const int64_t offset =
+        item * view->batch_stride + row * view->row_stride + col * view->col_stride;
     view->data = tcmm_address(view->data, offset * tcmm_view_bytes(view));
 }
 
@@ -124,7 +125,8 @@ tcmm_plan_key tcmm_plan_key_of(const tcmm_op *op, const tcmm_limits *limits) {
     int64_t *words = put_view(put_view(put_view(key.words + 4, &product.a), &product.b), &out->d);
     *words++ = outline(&out->c) | outline(&out->bias) << 8 | outline(&out->row_scale) << 16 |
                outline(&out->col_scale) << 24;
-    *words++ = out->activation << 2 | (out->alpha_pointer != NULL) << 1 | (out->beta_pointer != NULL);
+    *words++ =
+        out->activation << 2 | (out->alpha_pointer != NULL) << 1 | (out->beta_pointer != NULL);
     *words++ = op->flags;
     *words++ = (int64_t)tcmm_usable_workspace(limits);
     *words++ = limits->sm_limit;

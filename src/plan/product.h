@@ -30,12 +30,22 @@ static inline void *tcmm_stand_in_address(void) {
     return tcmm_address(NULL, 4096);
 }
 
+/* Of an element. An absent view has 1, so that this is always safe to divide by. */
 static inline int tcmm_view_bytes(const tcmm_view *view) {
-    return tcmm_type_bytes((tcmm_dtype)view->dtype);
+    const int bytes = tcmm_type_bytes((tcmm_dtype)view->dtype);
+    return bytes ? bytes : 1;
 }
 
 static inline double tcmm_output_bytes(const tcmm_product *product) {
-    return (double)product->batch * (double)product->m * (double)product->n * tcmm_view_bytes(&product->out.d);
+    return (double)product->batch * (double)product->m * (double)product->n *
+           tcmm_view_bytes(&product->out.d);
+}
+
+/* Whether the view's rows, or its columns if `transposed`, start off cache-line boundaries. */
+static inline bool tcmm_straddles_lines(const tcmm_view *view, bool transposed) {
+    const int64_t stride = transposed ? view->col_stride : view->row_stride;
+    return ((uintptr_t)view->data | (uintptr_t)stride * (uintptr_t)tcmm_view_bytes(view)) %
+           TCMM_PANEL_BYTES;
 }
 
 /* How many different matrices the view holds. */

@@ -17,8 +17,9 @@ static bool same_rows(tcmm_extent x, tcmm_extent y) {
 /* Packs whatever the workspace does not hold yet. f32fast first finds the range of new rows. */
 static tcmm_status pack(runner *run, const tcmm_product *product, tcmm_extent first,
                         const tcmm_piece *piece) {
-    const tcmm_extent wanted[2] = {{product->a.batch_stride ? first.batch : 0, first.m, 0, first.k},
-                                   {product->b.batch_stride ? first.batch : 0, 0, first.n, first.k}};
+    const tcmm_extent wanted[2] = {
+        {product->a.batch_stride ? first.batch : 0, first.m, 0, first.k},
+        {product->b.batch_stride ? first.batch : 0, 0, first.n, first.k}};
     tcmm_pack_job ranges[2];
     tcmm_pack_job jobs[2];
     int range_count = 0;

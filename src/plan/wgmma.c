@@ -38,7 +38,8 @@ bool tcmm_wgmma_aligned(const tcmm_variant *variant, const tcmm_product *product
     const tcmm_view *operand = is_a ? &product->a : &product->b;
     const int64_t rows = is_a ? product->m : product->n;
     const tcmm_view across_k = tcmm_view_transposed(*operand);
-    const bool turns = is_a && variant->input == TCMM_INPUT_TF32 && variant->mode == TCMM_MODE_PLAIN;
+    const bool turns =
+        is_a && variant->input == TCMM_INPUT_TF32 && variant->mode == TCMM_MODE_PLAIN;
     return is_mappable(operand, rows, product->k) ||
            ((turns || tcmm_view_bytes(operand) == 2) && is_mappable(&across_k, product->k, rows));
 }
@@ -87,8 +88,8 @@ static tcmm_map_recipe map_of(const tcmm_view *view, int64_t rows, int64_t cols,
 /* ---- Shared memory ---- */
 
 /* `height` rows of the operand reach each stage; `sharing` blocks load a part of them each. */
-static tcmm_wgmma_operand operand_of(const tcmm_product *product,
-                                     bool is_a, tcmm_feed feed, int height, int sharing) {
+static tcmm_wgmma_operand operand_of(const tcmm_product *product, bool is_a, tcmm_feed feed,
+                                     int height, int sharing) {
     const tcmm_view *view = is_a ? &product->a : &product->b;
     const int64_t rows = is_a ? product->m : product->n;
     const int bytes = tcmm_view_bytes(view);
@@ -134,7 +135,8 @@ static int room_for(const tcmm_facts *facts, int share) {
 
 /* Storing by TMA works with one slot. Everything else that uses the slots needs two. */
 static int least_slots(const tcmm_variant *variant, const tcmm_product *product) {
-    const bool one_will_do = variant->depth == 1 && variant->groups == 2 && variant->tile_n <= 224 &&
+    const bool one_will_do = variant->depth == 1 && variant->groups == 2 &&
+                             variant->tile_n <= 224 &&
                              store_limit_of(variant, product) == INT32_MAX;
     return one_will_do ? 1 : 2;
 }
@@ -162,7 +164,8 @@ int tcmm_wgmma_stages(const tcmm_plan *plan, const tcmm_work *work, const tcmm_f
     stages = (int)tcmm_min(stages, TCMM_WGMMA_MAX_STAGES);
     /* No producer warpgroup may lap another, and a chained consumer holds two stages at a time. */
     const int least = variant->depth > 1 ? 2 : 3;
-    const bool holds_inbox = plan->cluster_k == 1 || inbox_bytes(plan) <= (int64_t)stages * stage_bytes;
+    const bool holds_inbox =
+        plan->cluster_k == 1 || inbox_bytes(plan) <= (int64_t)stages * stage_bytes;
     return stages >= least && holds_inbox ? stages : 0;
 }
 
@@ -195,7 +198,8 @@ int64_t tcmm_wgmma_wave(const tcmm_plan *plan, const tcmm_facts *facts) {
 static uint32_t bias_kind_of(const tcmm_view *bias) {
     if (!bias->data)
         return TCMM_NO_BIAS;
-    if (bias->dtype == TCMM_S32 || tcmm_view_bytes(bias) == 1 || (bias->row_stride && bias->col_stride))
+    if (bias->dtype == TCMM_S32 || tcmm_view_bytes(bias) == 1 ||
+        (bias->row_stride && bias->col_stride))
         return TCMM_BIAS_OF_BOTH;
     return bias->col_stride ? TCMM_BIAS_OF_COLS : TCMM_BIAS_OF_ROWS;
 }
@@ -224,11 +228,13 @@ static uint32_t form_of(const tcmm_plan *plan, const tcmm_wgmma_params *params) 
            (params->b.transposed || product->b.dtype == TCMM_E5M2) << 1;
 }
 
-/* An operand that only one cluster reads should not push the other out of L2. */
-static uint64_t policy_of(const tcmm_wgmma_operand *operand, const tcmm_work *work,
+/* An operand that only one cluster reads should not push the other out of L2. Tiles of one that
+ * lies across k may share cache lines, though. */
+static uint64_t policy_of(const tcmm_wgmma_operand *operand, const tcmm_view *view, int64_t batch,
                           uint32_t clusters_reading) {
-    const bool read_once = clusters_reading == 1 && (operand->batched || work->product.batch == 1);
-    return read_once ? evict_first : evict_normal;
+    const bool read_once = clusters_reading == 1 && (operand->batched || batch == 1);
+    const bool shares_lines = operand->transposed && tcmm_straddles_lines(view, true);
+    return read_once && !shares_lines ? evict_first : evict_normal;
 }
 
 void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts,
@@ -247,18 +253,21 @@ void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tc
         .stages = (uint32_t)plan->stages,
     };
     const uint32_t ranges = (uint32_t)(plan->cluster_k * plan->splits);
-    params->whole_units = ranges == 1 ? params->units : plan->splits > 1 ? work->partials.first_tile : 0;
+    params->whole_units = ranges == 1        ? params->units
+                          : plan->splits > 1 ? work->partials.first_tile
+                                             : 0;
     params->range_steps = params->steps / ranges;
     params->longer_ranges = params->steps % ranges;
     if (plan->splits > 1)
         params->split_tiles = tcmm_divisor_of(work->order.tiles - work->partials.first_tile);
     lay_out_stage(plan, &work->product, params);
-    params->a.l2_policy = policy_of(&params->a, work, work->order.cols);
-    params->b.l2_policy = policy_of(&params->b, work, work->order.rows);
+    params->a.l2_policy =
+        policy_of(&params->a, &work->product.a, work->product.batch, work->order.cols);
+    params->b.l2_policy =
+        policy_of(&params->b, &work->product.b, work->product.batch, work->order.rows);
     /* A d that cannot stay in L2 should leave it in the order that it was written. */
-    if (tcmm_output_bytes(&work->product) > facts->l2_bytes && plan->tweak != 4)
+    if (tcmm_output_bytes(&work->product) > facts->l2_bytes)
         params->store_policy = evict_first;
-    params->alternates = plan->tweak == 3;
     params->form = form_of(plan, params);
     params->slots = slots_for(variant, params, facts);
     describe_epilogue(variant, params);
@@ -294,7 +303,8 @@ static tcmm_map_recipe output_map(const tcmm_variant *variant, const tcmm_wgmma_
     if (!params->store_limit)
         return (tcmm_map_recipe){0};
     if (!params->store_transposed)
-        return map_of(&product->out.d, product->m, product->n, product->batch, TCMM_WGMMA_WARP_ROWS);
+        return map_of(&product->out.d, product->m, product->n, product->batch,
+                      TCMM_WGMMA_WARP_ROWS);
     const tcmm_view turned = tcmm_view_transposed(product->out.d);
     const int bytes = tcmm_view_bytes(&turned);
     tcmm_map_recipe map = map_of(&turned, product->n, product->m, product->batch,
@@ -311,8 +321,10 @@ void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_
     tcmm_wgmma_params_of(plan, work, facts, &params);
     const int64_t in_each_step =
         4 * (int64_t)tcmm_wgmma_products(variant) * (variant->tile_m / TCMM_WGMMA_ROWS);
-    const int64_t blocks = plan->queued ? tcmm_round_up(tcmm_ceil_div(params.units, TCMM_QUEUED_TILES), cluster_blocks(plan))
-                                        : tcmm_min(params.units, tcmm_wgmma_wave(plan, facts));
+    const int64_t blocks =
+        plan->queued
+            ? tcmm_round_up(tcmm_ceil_div(params.units, TCMM_QUEUED_TILES), cluster_blocks(plan))
+            : tcmm_min(params.units, tcmm_wgmma_wave(plan, facts));
     const tcmm_map_recipe a = operand_map(variant, &params, true);
     const tcmm_map_recipe b = operand_map(variant, &params, false);
     *launch = (tcmm_launch){
@@ -322,7 +334,8 @@ void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_
         .cluster = (uint32_t)cluster_blocks(plan),
         .shared_bytes = tcmm_wgmma_shared_bytes(variant, &params),
         .map_count = TCMM_WGMMA_MAPS,
-        .maps = {a, b, edge_map(a, &params.a), edge_map(b, &params.b), output_map(variant, &params)},
+        .maps = {a, b, edge_map(a, &params.a), edge_map(b, &params.b),
+                 output_map(variant, &params)},
         .instruction_count = (int64_t)work->order.tiles * params.steps * in_each_step,
     };
     for (int i = 0; i < TCMM_WGMMA_MAPS; i++)

@@ -7,37 +7,92 @@
 /* Fitted to `tcmm bench --all-kernels` on an H100; docs/performance.md says how. */
 static const struct {
     double sharpness; /* of the corners between limits */
-    double loaded_clock; /* as a share of the highest */
     /* Microseconds, once for a launch. */
-    double launch_us, set_up_us, direct_us, multicast_us, cluster_sum_us, cluster_split_us;
+    double launch_us, set_up_us, direct_us, multicast_us, cluster_sum_us, cluster_split_us,
+        cluster_set_up_us;
     double doubling_us; /* two blocks of a kernel on one SM leave the next kernel none */
     /* Clocks for one step of k. */
-    double step, lone_step, narrow_instruction, promotion, lone_promotion, turning, latency;
+    double step, multicast_step, lone_step, narrow_instruction, promotion, lone_promotion, turning,
+        latency;
     double box, fetched_box, fetched_row, fetched_crosswise;
     double bytes_per_clock; /* into one SM */
     double straddling;      /* the extra share of requests, for rows off a 128-byte boundary */
     /* Clocks for a tile, and for each byte or element of it. */
-    double tile, pingpong_tile, box_byte, transposed_byte, row_byte, row_span, scattered, partial, summed;
+    double tile, pingpong_tile, queued_block, strip_byte, narrow_box, box_byte, transposed_byte,
+        row_byte, row_span, scattered, partial, summed;
     /* Shared limits. */
-    double l2_bytes_per_us, multicast_saving, memory_share, write_weight, reread_weight, queued_saving;
+    double l2_bytes_per_us, multicast_saving, memory_share, write_weight, reread_weight,
+        queued_saving;
     double crowding; /* the share of memory time lost for each MB of loads in flight */
-    double ragged_write_weight;
-    /* Microseconds at the power limit: for the instructions' time at full clock, and for each MB. */
+    double ragged_write_weight, transposed_write_weight;
+    double
+        shared_read_weight; /* an operand that several clusters read crosses between L2's halves */
+    double narrow_read_weight, straddling_read_weight; /* for short runs along m or n */
+    double idle_sm_loss;
+    /* Microseconds at the power limit: for the instructions' time at full clock, and for each MB.
+     */
     double power_instruction, power_pingpong, power_operand, power_l2, power_memory, power_idle;
     double power_8_bit, power_tf32;
 } model = {
-    .sharpness = 3.33, .loaded_clock = 0.903,
-    .launch_us = 1.93, .set_up_us = 0.474, .direct_us = 1.3, .multicast_us = 0.027, .cluster_sum_us = 0.556, .cluster_split_us = 0.0841,
-    .doubling_us = 0.341,
-    .step = 13.3, .lone_step = 41.2, .narrow_instruction = 10.3, .promotion = 17.7, .lone_promotion = 31.9, .turning = 37.7, .latency = 1.25e+03,
-    .box = 85.5, .fetched_box = 1.44e+03, .fetched_row = 4.14, .fetched_crosswise = 0.0814,
-    .bytes_per_clock = 236, .straddling = 0.861,
-    .tile = 870, .pingpong_tile = 136, .box_byte = 0.00652, .transposed_byte = 0.0169, .row_byte = 0.00778, .row_span = 2.37e+03, .scattered = 1.11, .partial = 0.212, .summed = 0.378,
-    .l2_bytes_per_us = 1.39e+07, .multicast_saving = 0.365, .memory_share = 0.934, .write_weight = 1.15, .reread_weight = 1.47, .queued_saving = 0.03,
-    .crowding = 0.0013, .ragged_write_weight = 0.514,
-    .power_instruction = 0.414, .power_pingpong = 0.819, .power_operand = 0.319, .power_l2 = 0.0115, .power_memory = 0.0429, .power_idle = 0.335,
-    .power_8_bit = 1.14, .power_tf32 = 1.19,
+    .sharpness = 5.26,
+    .launch_us = 1.69,
+    .set_up_us = 0.288,
+    .direct_us = 1.41,
+    .multicast_us = 0.0124,
+    .cluster_sum_us = 0.6,
+    .cluster_split_us = 0.0541,
+    .doubling_us = 0.0967,
+    .step = 5.51,
+    .lone_step = 28.1,
+    .narrow_instruction = 16.4,
+    .promotion = 14.5,
+    .lone_promotion = 21.9,
+    .turning = 17.9,
+    .latency = 1.18e+03,
+    .box = 43.8,
+    .fetched_box = 1.58e+03,
+    .fetched_row = 0.662,
+    .fetched_crosswise = 0.155,
+    .bytes_per_clock = 126,
+    .straddling = 0.383,
+    .tile = 350,
+    .pingpong_tile = 94.1,
+    .box_byte = 0.00917,
+    .transposed_byte = 0.0128,
+    .row_byte = 0.00572,
+    .row_span = 2.53e+03,
+    .scattered = 1.75,
+    .partial = 0.209,
+    .summed = 0.28,
+    .l2_bytes_per_us = 1.1e+07,
+    .multicast_saving = 0.464,
+    .memory_share = 0.989,
+    .write_weight = 1.01,
+    .reread_weight = 1.75,
+    .queued_saving = 0.0612,
+    .crowding = 0.00419,
+    .ragged_write_weight = 0.708,
+    .power_instruction = 0.12,
+    .power_pingpong = 0.338,
+    .power_operand = 0.235,
+    .power_l2 = 0.00577,
+    .power_memory = 0.114,
+    .power_idle = 0.772,
+    .transposed_write_weight = 0.0733,
+    .shared_read_weight = 0.381,
+    .narrow_read_weight = 0.0326,
+    .straddling_read_weight = 0.0672,
+    .idle_sm_loss = 0.127,
+    .queued_block = 1.51e+03,
+    .strip_byte = 0.579,
+    .narrow_box = 246,
+    .multicast_step = 1.24,
+    .cluster_set_up_us = 0.0215,
+    .power_8_bit = 0.731,
+    .power_tf32 = 1.21,
 };
+
+static const double loaded_clock = 0.88; /* as a share of the highest */
 
 /* Clocks for each element of the epilogue's passes, from their instruction counts. */
 static const double pass_clocks = 0.015;
@@ -80,16 +135,11 @@ static double multiply_clocks(const launch *l) {
     return is_lone ? slower(clocks, model.lone_step) : clocks;
 }
 
-static bool straddles_lines(const tcmm_view *view, bool transposed) {
-    const int64_t stride = transposed ? view->col_stride : view->row_stride;
-    return ((uintptr_t)view->data | (uintptr_t)stride * (uintptr_t)tcmm_view_bytes(view)) % TCMM_PANEL_BYTES;
-}
-
 /* What L2 must deliver for `rows` rows of a step. */
 static double step_bytes(const launch *l, bool of_a, double rows) {
     const tcmm_view *view = of_a ? &l->params.product.a : &l->params.product.b;
     const tcmm_wgmma_operand *operand = of_a ? &l->params.a : &l->params.b;
-    const bool straddles = straddles_lines(view, operand->transposed || operand->runs_down);
+    const bool straddles = tcmm_straddles_lines(view, operand->transposed || operand->runs_down);
     return rows * TCMM_PANEL_BYTES * l->variant->depth * (1 + straddles * model.straddling);
 }
 
@@ -97,22 +147,26 @@ static double issue_clocks(const launch *l, const tcmm_wgmma_operand *operand, d
     if (operand->fetch_boxes)
         return (operand->fetch_boxes * model.fetched_box + rows * model.fetched_row) *
                (1 + operand->runs_down * model.fetched_crosswise) / (4 - l->variant->groups);
-    const double box_rows = l->variant->input == TCMM_INPUT_TF32 ? 32 : 64;
-    return model.box * (operand->transposed ? ceil(rows / box_rows) : l->variant->depth);
+    /* Multicast delivers each box in two halves. */
+    return model.box * l->variant->depth * (operand->transposed ? rows : operand->tma_rows) /
+           operand->share_rows;
 }
 
 static double step_clocks(const launch *l) {
     const double sharing = l->plan->blocks_per_sm;
     const double bytes = step_bytes(l, true, l->rows) + step_bytes(l, false, l->cols);
-    const double issuing = issue_clocks(l, &l->params.a, l->rows) + issue_clocks(l, &l->params.b, l->cols);
+    const double issuing =
+        issue_clocks(l, &l->params.a, l->rows) + issue_clocks(l, &l->params.b, l->cols);
     const double loading = slower(sharing * bytes / model.bytes_per_clock,
                                   slower(issuing, model.latency / (l->params.stages - 1)));
-    return slower(sharing * multiply_clocks(l), loading);
+    return slower(sharing * multiply_clocks(l), loading) +
+           (l->plan->cluster_m * l->plan->cluster_n - 1) * model.multicast_step;
 }
 
 static double pass_clocks_for_element(const tcmm_epilogue *out) {
-    const double activation = out->activation > TCMM_RELU ? smooth_activation_clocks
-                                                          : (out->activation == TCMM_RELU) * pass_clocks;
+    const double activation = out->activation > TCMM_RELU
+                                  ? smooth_activation_clocks
+                                  : (out->activation == TCMM_RELU) * pass_clocks;
     return activation + (out->c.data != NULL) * addend_clocks +
            ((out->bias.data != NULL) + 2 * (out->col_scale.col_stride != 0)) * pass_clocks;
 }
@@ -120,35 +174,50 @@ static double pass_clocks_for_element(const tcmm_epilogue *out) {
 static double store_clocks(const launch *l) {
     const tcmm_view *d = &l->params.product.out.d;
     const int bytes = tcmm_view_bytes(d);
-    /* Warps work side by side, so a tile takes as long as if all had rows. */
-    const double elements = fmax(l->rows, TCMM_WGMMA_ROWS) * l->cols;
+    /* Each warp stores its strips one after another, and all warps share the way out. */
+    const int team = l->variant->mode == TCMM_MODE_PINGPONG ? 1 : l->variant->groups;
+    const double strips =
+        fmin(ceil(l->rows / TCMM_WGMMA_ROWS), (double)l->variant->tile_m / TCMM_WGMMA_ROWS / team);
+    const double row_bytes = l->cols * bytes;
+    if (l->params.store_limit && l->params.store_transposed)
+        return row_bytes * (l->rows * model.transposed_byte + strips * model.strip_byte);
     if (l->params.store_limit)
-        return elements * bytes * (l->params.store_transposed ? model.transposed_byte : model.box_byte);
+        return row_bytes * (l->rows * model.box_byte + strips * model.strip_byte) +
+               strips * (l->variant->tile_n * bytes % TCMM_PANEL_BYTES != 0) * model.narrow_box;
     if (d->col_stride != 1 || bytes == 1)
-        return elements * model.scattered;
-    return elements * bytes * model.row_byte + model.row_span * ceil(l->cols * bytes / 480);
+        return strips * TCMM_WGMMA_ROWS * l->cols * model.scattered;
+    return row_bytes * l->rows * model.row_byte + strips * ceil(row_bytes / 480) * model.row_span;
 }
 
 static double epilogue_clocks(const launch *l) {
     return model.tile + store_clocks(l) +
-           l->variant->tile_m * l->variant->tile_n * pass_clocks_for_element(&l->params.product.out);
+           l->variant->tile_m * l->variant->tile_n *
+               pass_clocks_for_element(&l->params.product.out);
 }
 
-static double busiest_block_clocks(const launch *l) {
+/* Of the block with the most work: for all waves but the last, and for the last. */
+typedef struct {
+    double early, last;
+} wave_clocks;
+
+static wave_clocks busiest_block(const launch *l) {
     const tcmm_wgmma_params *p = &l->params;
     const double step = step_clocks(l);
     const double epilogue = epilogue_clocks(l);
+    const double sum = p->steps * step;
     const double range = (p->range_steps + (p->longer_ranges > 0)) * step;
+    const double elements = l->rows * l->variant->tile_n;
     if (p->cluster_k > 1)
-        return range + l->rows * l->variant->tile_n * model.summed + epilogue;
-    const double tiles = ceil(p->whole_units / l->blocks);
-    if (l->variant->mode == TCMM_MODE_PINGPONG) {
-        const double sum = p->steps * step + model.pingpong_tile;
-        return sum + epilogue + (tiles - 1) * fmax(sum, (sum + epilogue) / 2);
-    }
-    const double last = p->whole_units < p->units ? range + l->rows * l->variant->tile_n * model.partial : 0;
-    /* Two blocks on an SM hide each other's epilogues. */
-    return tiles * (p->steps * step + epilogue / l->plan->blocks_per_sm) + last;
+        return (wave_clocks){0, range + elements * model.summed + epilogue};
+    /* Ping-pong consumers hide each other's epilogues, and so do two blocks on an SM. */
+    double each = sum + epilogue / l->plan->blocks_per_sm;
+    if (l->variant->mode == TCMM_MODE_PINGPONG)
+        each = slower(sum + model.pingpong_tile, (sum + epilogue) / 2);
+    if (l->plan->queued)
+        each += (model.queued_block + epilogue) / TCMM_QUEUED_TILES / l->plan->blocks_per_sm;
+    const double last =
+        p->whole_units < p->units ? range + elements * model.partial : sum + epilogue;
+    return (wave_clocks){(ceil(p->order.tiles / l->blocks) - 1) * each, last};
 }
 
 /* ---- All SMs ---- */
@@ -163,40 +232,66 @@ static double l2_bytes(const launch *l) {
     return (a + b) * p->steps * (double)product->batch;
 }
 
+static double read_bytes(const launch *l, bool of_a) {
+    const tcmm_product *product = &l->params.product;
+    const tcmm_view *view = of_a ? &product->a : &product->b;
+    const tcmm_wgmma_operand *operand = of_a ? &l->params.a : &l->params.b;
+    const double readers = of_a ? l->params.order.cols : l->params.order.rows;
+    double weight = 1 + (1 - 1 / readers) * model.shared_read_weight;
+    if (operand->transposed || operand->runs_down) {
+        const double run_bytes = (of_a ? l->rows : l->cols) * tcmm_view_bytes(view);
+        const double loss = model.narrow_read_weight +
+                            tcmm_straddles_lines(view, true) * model.straddling_read_weight;
+        weight += loss * TCMM_PANEL_BYTES / fmax(run_bytes, TCMM_PANEL_BYTES);
+    }
+    return weight * (double)(of_a ? product->m : product->n) *
+           (double)tcmm_view_items(view, product->batch) * (double)product->k *
+           tcmm_view_bytes(view) * l->variant->depth;
+}
+
 /* Each wave reads the rows and columns that it covers, unless L2 holds them from the last. */
+static double reread_bytes(const launch *l) {
+    const tcmm_product *product = &l->params.product;
+    const double row_bytes = (double)product->k * tcmm_view_bytes(&product->a) * l->variant->depth;
+    const double shorter = (double)tcmm_min(product->m, product->n);
+    if (shorter * row_bytes <= l->facts->l2_bytes / 4.0)
+        return 0;
+    const double area = l->blocks * l->variant->tile_m * l->variant->tile_n;
+    const double waves = (double)product->m * (double)product->n * (double)product->batch / area;
+    const double side = fmin(shorter, sqrt(area));
+    return fmax(0, waves * (side + area / side) * row_bytes -
+                       tcmm_input_bytes(product) * l->variant->depth);
+}
+
 static double memory_bytes(const launch *l) {
     const tcmm_wgmma_params *p = &l->params;
-    const tcmm_product *product = &p->product;
-    const double row_bytes = (double)product->k * tcmm_view_bytes(&product->a) * l->variant->depth;
-    const double m = (double)product->m;
-    const double n = (double)product->n;
-    const double once = tcmm_input_bytes(product) * l->variant->depth;
-    const double area = l->blocks * l->variant->tile_m * l->variant->tile_n;
-    const double waves = m * n * (double)product->batch / area;
-    const double narrow = fmin(fmin(m, n), sqrt(area));
-    const bool stays = fmin(m, n) * row_bytes <= l->facts->l2_bytes / 4.0;
-    const double again = stays ? 0 : fmax(0, waves * (narrow + area / narrow) * row_bytes - once);
-    const double weight = model.write_weight + (p->store_limit ? 0 : model.ragged_write_weight);
-    return once + again * model.reread_weight + tcmm_output_bytes(product) * weight;
+    const double weight = model.write_weight + !p->store_limit * model.ragged_write_weight +
+                          p->store_transposed * model.transposed_write_weight;
+    return read_bytes(l, true) + read_bytes(l, false) + reread_bytes(l) * model.reread_weight +
+           tcmm_output_bytes(&p->product) * weight;
 }
 
 static double memory_us(const launch *l, double bytes) {
-    const double in_flight = fmin(l->blocks, l->params.units) * l->params.stages * l->params.stage_bytes;
-    const double saving = l->plan->queued ? model.queued_saving : 0;
-    return bytes / (model.memory_share * 1e3 * l->facts->memory_gbps) *
-           (1 - saving + model.crowding * in_flight / 1e6);
+    const double blocks = fmin(l->blocks, l->params.units);
+    const double in_flight = blocks * l->params.stages * l->params.stage_bytes;
+    const double idle = fmax(0, 1 - blocks / l->facts->sms);
+    const double loss = model.crowding * in_flight / 1e6 + model.idle_sm_loss * idle * idle -
+                        l->plan->queued * model.queued_saving;
+    return bytes * (1 + loss) / (model.memory_share * 1e3 * l->facts->memory_gbps);
 }
 
 static double power_us(const launch *l, double busy_us, double l2, double memory) {
     const tcmm_variant *variant = l->variant;
     const double steps_for_sm = (double)l->params.order.tiles * l->params.steps / l->facts->sms;
     /* Rows outside d are multiplied too, but their operands hardly change. */
-    const double used = (double)l->params.product.m * (double)l->params.product.n * (double)l->params.product.batch /
+    const double used = (double)l->params.product.m * (double)l->params.product.n *
+                        (double)l->params.product.batch /
                         ((double)l->params.order.tiles * variant->tile_m * variant->tile_n);
     double factor = variant->mode == TCMM_MODE_PINGPONG ? model.power_pingpong : 1;
     if (tcmm_view_bytes(&l->params.product.a) != 2)
         factor *= variant->input == TCMM_INPUT_TF32 ? model.power_tf32 : model.power_8_bit;
-    const double each = variant->tile_n / 2.0 * model.power_instruction * (0.5 + 0.5 * used) + 32 * model.power_operand;
+    const double each = variant->tile_n / 2.0 * model.power_instruction * (0.5 + 0.5 * used) +
+                        32 * model.power_operand;
     return steps_for_sm * instruction_clocks(variant, each) * factor / l->facts->clock_mhz +
            (l2 * model.power_l2 + memory * model.power_memory) / 1e6 + busy_us * model.power_idle;
 }
@@ -204,13 +299,19 @@ static double power_us(const launch *l, double busy_us, double l2, double memory
 static double fixed_us(const launch *l) {
     const tcmm_plan *plan = l->plan;
     /* With room for it beside the kernel before, a kernel sets up while that one runs. */
-    const bool has_room = tcmm_wgmma_is_small(l->variant) &&
-                          2 * tcmm_wgmma_shared_bytes(l->variant, &l->params) <= (uint32_t)l->facts->shared_bytes;
-    const bool overlaps = 2 * l->params.units <= (uint32_t)l->facts->sms || (has_room && plan->blocks_per_sm == 1);
-    return model.launch_us + !overlaps * model.set_up_us + (plan->blocks_per_sm > 1) * model.doubling_us +
+    const bool has_room =
+        tcmm_wgmma_is_small(l->variant) &&
+        2 * tcmm_wgmma_shared_bytes(l->variant, &l->params) <= (uint32_t)l->facts->shared_bytes;
+    const bool overlaps =
+        plan->blocks_per_sm == 1 && (has_room || 2.0 * l->params.units <= l->blocks);
+    const double set_up_us =
+        model.set_up_us +
+        (plan->cluster_m * plan->cluster_n * plan->cluster_k - 1) * model.cluster_set_up_us;
+    return model.launch_us + !overlaps * set_up_us + (plan->blocks_per_sm > 1) * model.doubling_us +
            (l->variant->mode == TCMM_MODE_DIRECT) * model.direct_us +
            (plan->cluster_m * plan->cluster_n - 1) * model.multicast_us +
-           (plan->cluster_k > 1 ? model.cluster_sum_us + plan->cluster_k * model.cluster_split_us : 0);
+           (plan->cluster_k > 1 ? model.cluster_sum_us + plan->cluster_k * model.cluster_split_us
+                                : 0);
 }
 
 double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts) {
@@ -219,9 +320,16 @@ double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     l.blocks = (double)tcmm_wgmma_wave(plan, facts);
     l.rows = (double)tcmm_min(work->product.m, l.variant->tile_m);
     l.cols = (double)tcmm_min(work->product.n, l.variant->tile_n);
-    const double busy_us = busiest_block_clocks(&l) / (model.loaded_clock * facts->clock_mhz);
+    const wave_clocks clocks = busiest_block(&l);
+    const double clock_mhz = loaded_clock * facts->clock_mhz;
     const double l2 = l2_bytes(&l);
     const double memory = memory_bytes(&l);
     const double moving_us = slower(l2 / model.l2_bytes_per_us, memory_us(&l, memory));
-    return fixed_us(&l) + slower(slower(busy_us, power_us(&l, busy_us, l2, memory)), moving_us) + plan->tweak * 1e-3;
+    /* A part-filled last wave cannot use the bandwidth that the others left over. */
+    const double last_share = (fmod(l.params.order.tiles - 1, l.blocks) + 1) / l.params.order.tiles;
+    const double early_us =
+        last_share < 1 ? slower(clocks.early / clock_mhz, (1 - last_share) * moving_us) : 0;
+    const double busy_us = early_us + slower(clocks.last / clock_mhz, last_share * moving_us);
+    return fixed_us(&l) +
+           slower(busy_us, power_us(&l, (clocks.early + clocks.last) / clock_mhz, l2, memory));
 }

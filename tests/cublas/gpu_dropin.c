@@ -76,9 +76,11 @@ static bool clear_unread_inputs(case_run *run) {
     return true;
 }
 
-/* cuBLASLt's pedantic integer kernel misreads a C that is not D. */
+/* cuBLASLt misreads an integer C that is not D, when it is pedantic or alpha is 0. */
 static bool move_c_into_d(const blas_call *call, case_run *run) {
-    if (call->compute != CUBLAS_COMPUTE_32I_PEDANTIC || !run->op.c.dtype)
+    const bool misreads = call->compute == CUBLAS_COMPUTE_32I_PEDANTIC ||
+                          (call->compute == CUBLAS_COMPUTE_32I && run->call.alpha == 0);
+    if (!misreads || !run->op.c.dtype)
         return false;
     for (int64_t item = 0; item < run->call.batch; item++)
         for (int64_t row = 0; row < run->call.m; row++)

@@ -9,7 +9,8 @@ static void quotients_are_exact(void **state) {
     (void)state;
     test_rng rng = {1};
     for (int i = 0; i < 200000; i++) {
-        const uint32_t value = (uint32_t)test_between(&rng, 1, INT64_C(1) << test_between(&rng, 0, 30));
+        const uint32_t value =
+            (uint32_t)test_between(&rng, 1, INT64_C(1) << test_between(&rng, 0, 30));
         const uint32_t any = (uint32_t)test_between(&rng, 0, INT32_MAX);
         const uint32_t multiple = any / value * value;
         const uint32_t numbers[] = {any, multiple, multiple - (multiple > 0), INT32_MAX};

@@ -79,17 +79,16 @@ TCMM_DEVICE void slab_load(slab_reader *reader, int depth, slab_runs *runs) {
     for (int run = 0; run * THREADS * RUN < reader->extent * SLAB_K; run++) {
         const int count = run * share.lines_apart < lines ? elements : 0;
         uint32_t *bits = runs->bits[run];
-        if (WHOLE_SUMS) {
-            load_run(walk, address, count, 1, bits);
-        } else if (walk->vector && count >= RUN) {
+        const int bytes = WHOLE_SUMS ? 1 : walk->bytes;
+        if (!WHOLE_SUMS && walk->vector && count >= RUN) {
             const uint4 vector = *(const uint4 *)address;
             bits[0] = vector.x;
             bits[1] = vector.y;
             bits[2] = vector.z;
             bits[3] = vector.w;
-        } else if (walk->bytes == 4) {
+        } else if (bytes == 4) {
             load_run(walk, address, count, 4, bits);
-        } else if (walk->bytes == 2) {
+        } else if (bytes == 2) {
             load_run(walk, address, count, 2, bits);
         } else {
             load_run(walk, address, count, 1, bits);
@@ -102,7 +101,7 @@ TCMM_DEVICE void decode_run(uint32_t bits[RUN], int dtype) {
 #pragma unroll
     for (int i = 0; i < RUN; i++) {
         if (dtype == TCMM_S8)
-            bits[i] = (uint32_t)(int8_t)bits[i];
+            bits[i] = (uint32_t)((int32_t)(bits[i] << 24) >> 24);
         else if (dtype == TCMM_TF32)
             bits[i] = f32_to_tf32(__uint_as_float(bits[i]));
         else

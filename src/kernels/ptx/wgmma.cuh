@@ -44,6 +44,7 @@ TCMM_DEVICE uint32_t wgmma_descriptor(uint32_t address) {
 /* d = a x b^T, plus d if `accumulate`. Bits 0 and 1 of the constant `form` speak of a and b: for
  * 16-bit inputs, that the panel is transposed; for FP8, that the type is e5m2. */
 TCMM_DEVICE void wgmma(sum_t *d, uint32_t a, uint32_t b, uint32_t accumulate, int form) {
+    (void)form;
 #if defined(WGMMA_16_BIT)
     switch (form) {
     case 0: WGMMA(WGMMA_16_BIT, ", 1, 1, 0, 0"); break;
@@ -80,6 +81,8 @@ TCMM_DEVICE void wgmma_from_registers(sum_t *d, const uint32_t a[4], uint32_t b)
                  "  {" WGMMA_JOIN(WGMMA_TEXT_, TCMM_TILE_N) "}, {a0, a1, a2, a3}, b, 1, 1, 1; }"
                  : "+l"(pairs[0]), "+l"(pairs[1]), "+r"(b), WGMMA_JOIN(WGMMA_SUMS_, TCMM_TILE_N)(d));
     // clang-format on
+#else
+    (void)d, (void)a, (void)b;
 #endif
 }
 

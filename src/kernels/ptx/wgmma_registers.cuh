@@ -3,8 +3,9 @@
 #pragma once
 
 // clang-format off
-#define WGMMA_FOUR(d, i) WGMMA_SUM(d[i]), WGMMA_SUM(d[i + 1]), WGMMA_SUM(d[i + 2]), WGMMA_SUM(d[i + 3])
-#define WGMMA_EIGHT(d, i) WGMMA_FOUR(d, i), WGMMA_FOUR(d, i + 4)
+#define WGMMA_TWO(d, i) WGMMA_SUM((d)[i]), WGMMA_SUM((d)[(i) + 1])
+#define WGMMA_FOUR(d, i) WGMMA_TWO(d, i), WGMMA_TWO(d, (i) + 2)
+#define WGMMA_EIGHT(d, i) WGMMA_FOUR(d, i), WGMMA_FOUR(d, (i) + 4)
 
 #define WGMMA_TEXT_8 "%3, %4, %5, %6"
 #define WGMMA_TEXT_16 WGMMA_TEXT_8 ", %7, %8, %9, %10"

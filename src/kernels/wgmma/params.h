@@ -30,9 +30,10 @@ enum {
      : (input) == TCMM_INPUT_TF32 || (input) >= TCMM_INPUT_F32 ? TCMM_F32 \
                                                                : TCMM_BF16)
 
-/* The columns in a box of d, whose rows are one warp's. Transposed boxes divide the tile. */
+/* The columns in a box of d, for elements of 2 or 4 bytes. Its rows are one warp's. Transposed
+ * boxes divide the tile. */
 TCMM_SHARED_CODE int tcmm_wgmma_box_cols(int tile_n, int bytes, bool transposed) {
-    const int most = TCMM_PANEL_BYTES / bytes;
+    const int most = bytes == 2 ? 64 : 32;
     const int divisor = tile_n & -tile_n;
     return transposed && divisor < most ? divisor : most;
 }
@@ -83,7 +84,6 @@ typedef struct {
     tcmm_divisor split_tiles;
     uint32_t cluster_k; /* if above 1, there is a block for each unit */
     uint32_t form; /* see ptx/wgmma.cuh. For tf32, 1 if a is transposed; for planes, if swapped */
-    uint32_t alternates; /* every other wave runs through k backwards, from what L2 still holds */
     uint32_t stages, stage_bytes;
     uint32_t slots; /* for each consumer warp: 1, 2 or 4 */
     int32_t

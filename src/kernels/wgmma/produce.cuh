@@ -106,22 +106,19 @@ TCMM_DEVICE void outlast_peers(const tcmm_wgmma_params *p, ring_position at, uin
 
 TCMM_DEVICE void produce_by_tma(const tcmm_wgmma_params *p, const tensor_maps *maps, bool of_a) {
     ring_position at = {0, 0};
-    int direction = 1;
     for (uint32_t index = blockIdx.x; index < p->units; index += gridDim.x) {
         const work_unit unit = unit_at(p, index);
         const tma_feed feed = feed_of(p, maps, of_a, tile_corner(p, unit.tile));
         if (index == blockIdx.x) { /* as late as can be, since the work above needs neither */
-            cluster_wait();
+            wait_for_peers(p);
             grid_wait_for_previous();
         }
-        uint32_t step = unit.first_step + (direction < 0 ? unit.steps - 1 : 0);
 #pragma unroll 1
-        for (uint32_t left = unit.steps; left > 0; left--, step += direction) {
+        for (uint32_t step = unit.first_step; step < unit.first_step + unit.steps; step++) {
             wait_until_empty(at);
             load_step(p, &feed, step, at.stage);
             ring_advance(p, &at);
         }
-        direction = p->alternates ? -direction : 1;
     }
     outlast_peers(p, at, 0);
 }
@@ -201,7 +198,7 @@ TCMM_DEVICE void produce_directly(const tcmm_wgmma_params *p, const tensor_maps 
                                   uint32_t warp) {
     ring_position at = {0, 0};
     uint32_t turn = warp / 4; /* how many stages are left until this warpgroup's */
-    cluster_wait();
+    wait_for_peers(p);
     grid_wait_for_previous();
     for (uint32_t index = blockIdx.x; index < p->units; index += gridDim.x) {
         const work_unit unit = unit_at(p, index);
@@ -224,5 +221,5 @@ TCMM_DEVICE void produce(const tcmm_wgmma_params *p, const tensor_maps *maps, ui
     else if (warp < 2)
         produce_by_tma(p, maps, warp == 0);
     else
-        cluster_wait();
+        wait_for_peers(p);
 }

@@ -43,6 +43,13 @@ TCMM_DEVICE uint32_t first_sharing_rank(const tcmm_wgmma_params *p) {
     return cluster_rank() & ~(sharing_blocks(p) - 1);
 }
 
+/* Orders peers' set-up of their barriers before this thread's multicasts and releases reach them.
+ * Every thread calls it once. */
+TCMM_DEVICE void wait_for_peers(const tcmm_wgmma_params *p) {
+    if (sharing_blocks(p) > 1)
+        cluster_wait();
+}
+
 typedef struct {
     uint32_t stage, parity;
 } ring_position;

@@ -53,7 +53,7 @@ TCMM_DEVICE void stage_vectors(const tcmm_wgmma_params *p, uint32_t warp, corner
     const int lane = lane_index();
     const int row = min(strip_of(first, lane / 16).row + lane % 16, last_row(p));
     const float row_scale = scale_at(&out->row_scale, first.item, row, 0);
-    uint32_t col_scales[LANE_COLS];
+    uint32_t col_scales[LANE_COLS] = {0};
     if (out->col_scale.data)
         load_columns(p, &out->col_scale, first, 4, col_scales);
     wait_for_slots(0);
@@ -110,10 +110,10 @@ TCMM_DEVICE void apply_scales(const tcmm_wgmma_params *p, uint32_t warp, tcmm_sc
     if (is_one && !has_scales(out))
         return;
     if (output_is_whole(p) || alpha.real == 0) {
-        const uint32_t factor = output_is_whole(p) ? alpha.whole : 0;
 #pragma unroll
         for (int i = 0; i < BANDS * SUMS; i++)
-            sums[i / SUMS][i % SUMS] = IS_WHOLE ? sums[i / SUMS][i % SUMS] * factor : 0;
+            sums[i / SUMS][i % SUMS] =
+                output_is_whole(p) ? sums[i / SUMS][i % SUMS] * alpha.whole : 0;
         wgmma_pin(
             sums[0]); /* or the zeros are set before the branch, in a second set of registers */
         return;

@@ -7,8 +7,7 @@
 #include "kernels/wgmma/consume.cuh"
 #include "kernels/wgmma/produce.cuh"
 
-/* The hardware sets up one barrier at a time for each warp, so all warps share the work. Each
- * thread's first cluster_wait orders this before its use of any block's barriers. */
+/* The hardware sets up one barrier at a time for each warp, so all warps share the work. */
 TCMM_DEVICE void set_up_barriers(const tcmm_wgmma_params *p, uint32_t warp) {
     if (elect_one()) {
 #pragma unroll 1
@@ -18,8 +17,9 @@ TCMM_DEVICE void set_up_barriers(const tcmm_wgmma_params *p, uint32_t warp) {
         }
         fence_mbarrier_init();
     }
-    __syncwarp();
-    cluster_arrive();
+    __syncthreads(); /* the set-up, before any use in this block */
+    if (sharing_blocks(p) > 1)
+        cluster_arrive();
 }
 
 TCMM_DEVICE void prefetch_maps(const tcmm_wgmma_params *p, const tensor_maps *maps) {
@@ -41,7 +41,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     if (warp < CONSUMER_WARPS) {
         if (MOVES_REGISTERS)
             CLAIM_REGISTERS(CONSUMER_REGISTERS);
-        cluster_wait();
+        wait_for_peers(&p);
         grid_wait_for_previous();
         grid_admit_next();
         consume(&p, &maps.of[TCMM_MAP_OF_D], warp);
