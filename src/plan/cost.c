@@ -9,14 +9,14 @@ static const struct {
     double reduce_launch_us, reduce_split_us, reduce_bytes_per_sm_us;
     double fma_factor, mma_factor; /* measured time over those engines' own estimates */
 } model = {
-    .pack_launch_us = 2.48,
+    .pack_launch_us = 2.37,
     .range_launch_us = 2.2,
-    .copy_share = 1.19,
-    .transpose_share = 1.18,
-    .split_share = 1.08,
-    .reduce_launch_us = 1.66,
-    .reduce_split_us = 0.0194,
-    .reduce_bytes_per_sm_us = 2.94e+04,
+    .copy_share = 1.06,
+    .transpose_share = 0.957,
+    .split_share = 0.988,
+    .reduce_launch_us = 1.61,
+    .reduce_split_us = 0.0203,
+    .reduce_bytes_per_sm_us = 3.96e+04,
     .fma_factor = 1.27,
     .mma_factor = 1,
 };

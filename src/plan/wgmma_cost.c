@@ -10,86 +10,102 @@ static const struct {
     /* Microseconds, once for a launch. */
     double launch_us, set_up_us, direct_us, multicast_us, cluster_sum_us, cluster_split_us,
         cluster_set_up_us;
+    double cold_sum_us; /* for each sum of a thread: the epilogue's code is fetched on first use */
+    double large_cluster_us;
     double doubling_us; /* two blocks of a kernel on one SM leave the next kernel none */
     /* Clocks for one step of k. */
     double step, multicast_step, lone_step, narrow_instruction, promotion, lone_promotion, turning,
         latency;
-    double box, fetched_box, fetched_row, fetched_crosswise;
+    double box, transposed_box, short_box, fetched_box, fetched_row, fetched_crosswise;
+    double three_fetchers;  /* how many producer warpgroups three are worth */
     double bytes_per_clock; /* into one SM */
     double straddling;      /* the extra share of requests, for rows off a 128-byte boundary */
     /* Clocks for a tile, and for each byte or element of it. */
     double tile, pingpong_tile, queued_block, strip_byte, narrow_box, box_byte, transposed_byte,
         row_byte, row_span, scattered, partial, summed;
     /* Shared limits. */
-    double l2_bytes_per_us, multicast_saving, memory_share, write_weight, reread_weight,
-        queued_saving;
+    double l2_bytes_per_us, cluster_split_l2_weight, split_l2_weight, a_share, a_multicast_share,
+        b_multicast_share, memory_share, write_weight, reread_weight, queued_saving;
     double crowding; /* the share of memory time lost for each MB of loads in flight */
     double ragged_write_weight, transposed_write_weight;
-    double
-        shared_read_weight; /* an operand that several clusters read crosses between L2's halves */
+    double shared_a_weight,
+        shared_b_weight; /* an operand that several clusters read crosses between L2's halves */
     double narrow_read_weight, straddling_read_weight; /* for short runs along m or n */
-    double idle_sm_loss;
+    double idle_sm_loss, uneven_sm_loss;
+    double packed_read_weight; /* of a packed operand that is still in L2 */
     /* Microseconds at the power limit: for the instructions' time at full clock, and for each MB.
      */
     double power_instruction, power_pingpong, power_operand, power_l2, power_memory, power_idle;
     double power_8_bit, power_tf32;
 } model = {
-    .sharpness = 5.26,
-    .launch_us = 1.69,
-    .set_up_us = 0.288,
-    .direct_us = 1.41,
-    .multicast_us = 0.0124,
-    .cluster_sum_us = 0.6,
-    .cluster_split_us = 0.0541,
-    .doubling_us = 0.0967,
-    .step = 5.51,
-    .lone_step = 28.1,
-    .narrow_instruction = 16.4,
-    .promotion = 14.5,
-    .lone_promotion = 21.9,
-    .turning = 17.9,
-    .latency = 1.18e+03,
-    .box = 43.8,
-    .fetched_box = 1.58e+03,
-    .fetched_row = 0.662,
-    .fetched_crosswise = 0.155,
-    .bytes_per_clock = 126,
-    .straddling = 0.383,
-    .tile = 350,
-    .pingpong_tile = 94.1,
-    .box_byte = 0.00917,
-    .transposed_byte = 0.0128,
-    .row_byte = 0.00572,
-    .row_span = 2.53e+03,
-    .scattered = 1.75,
-    .partial = 0.209,
-    .summed = 0.28,
-    .l2_bytes_per_us = 1.1e+07,
-    .multicast_saving = 0.464,
-    .memory_share = 0.989,
-    .write_weight = 1.01,
-    .reread_weight = 1.75,
-    .queued_saving = 0.0612,
-    .crowding = 0.00419,
-    .ragged_write_weight = 0.708,
-    .power_instruction = 0.12,
-    .power_pingpong = 0.338,
-    .power_operand = 0.235,
-    .power_l2 = 0.00577,
-    .power_memory = 0.114,
-    .power_idle = 0.772,
-    .transposed_write_weight = 0.0733,
-    .shared_read_weight = 0.381,
-    .narrow_read_weight = 0.0326,
-    .straddling_read_weight = 0.0672,
-    .idle_sm_loss = 0.127,
-    .queued_block = 1.51e+03,
-    .strip_byte = 0.579,
-    .narrow_box = 246,
-    .multicast_step = 1.24,
-    .cluster_set_up_us = 0.0215,
-    .power_8_bit = 0.731,
-    .power_tf32 = 1.21,
+    .sharpness = 4.09,
+    .launch_us = 1.64,
+    .set_up_us = 0.285,
+    .direct_us = 0.738,
+    .multicast_us = 0.0054,
+    .cluster_sum_us = 0.517,
+    .cluster_split_us = 0.0515,
+    .doubling_us = 0.0844,
+    .step = 5.34,
+    .lone_step = 30.7,
+    .narrow_instruction = 15.6,
+    .promotion = 15.7,
+    .lone_promotion = 20.5,
+    .turning = 15.8,
+    .latency = 1.23e+03,
+    .box = 53.6,
+    .fetched_box = 1.45e+03,
+    .fetched_row = 0.296,
+    .fetched_crosswise = 0.266,
+    .bytes_per_clock = 125,
+    .straddling = 0.466,
+    .tile = 590,
+    .pingpong_tile = 52.8,
+    .box_byte = 0.00604,
+    .transposed_byte = 0.00597,
+    .row_byte = 0.00281,
+    .row_span = 2.37e+03,
+    .scattered = 1.51,
+    .partial = 0.254,
+    .summed = 0.287,
+    .l2_bytes_per_us = 1.29e+07,
+    .cluster_split_l2_weight = 1.19,
+    .split_l2_weight = 1.51,
+    .three_fetchers = 2.31,
+    .a_share = 0.936,
+    .a_multicast_share = 1.47,
+    .b_multicast_share = 0.896,
+    .cold_sum_us = 0.00236,
+    .large_cluster_us = 0.0421,
+    .uneven_sm_loss = 0.0681,
+    .packed_read_weight = 0.429,
+    .transposed_box = 36.6,
+    .short_box = 48.3,
+    .shared_a_weight = 0.332,
+    .memory_share = 0.973,
+    .write_weight = 1.03,
+    .reread_weight = 2.06,
+    .queued_saving = 0.0482,
+    .crowding = 0.00286,
+    .ragged_write_weight = 0.723,
+    .power_instruction = 0.354,
+    .power_pingpong = 0.537,
+    .power_operand = 0.132,
+    .power_l2 = 0.00429,
+    .power_memory = 0.0745,
+    .power_idle = 0.567,
+    .transposed_write_weight = 0.0664,
+    .shared_b_weight = 0.297,
+    .narrow_read_weight = 0.0304,
+    .straddling_read_weight = 0.0674,
+    .idle_sm_loss = 0.167,
+    .queued_block = 1.53e+03,
+    .strip_byte = 0.32,
+    .narrow_box = 288,
+    .multicast_step = 0.469,
+    .cluster_set_up_us = 0.00934,
+    .power_8_bit = 1.12,
+    .power_tf32 = 0.935,
 };
 
 static const double loaded_clock = 0.88; /* as a share of the highest */
@@ -146,10 +162,14 @@ static double step_bytes(const launch *l, bool of_a, double rows) {
 static double issue_clocks(const launch *l, const tcmm_wgmma_operand *operand, double rows) {
     if (operand->fetch_boxes)
         return (operand->fetch_boxes * model.fetched_box + rows * model.fetched_row) *
-               (1 + operand->runs_down * model.fetched_crosswise) / (4 - l->variant->groups);
+               (1 + operand->runs_down * model.fetched_crosswise) /
+               (l->variant->groups == 1 ? model.three_fetchers : 2);
     /* Multicast delivers each box in two halves. */
-    return model.box * l->variant->depth * (operand->transposed ? rows : operand->tma_rows) /
-           operand->share_rows;
+    if (!operand->transposed)
+        return model.box * l->variant->depth * operand->tma_rows / operand->share_rows;
+    const double box_rows = (double)TCMM_PANEL_BYTES / tcmm_view_bytes(&l->params.product.a);
+    return model.transposed_box * ceil(rows / box_rows) * box_rows / operand->share_rows +
+           (rows < box_rows) * model.short_box;
 }
 
 static double step_clocks(const launch *l) {
@@ -226,10 +246,14 @@ static double l2_bytes(const launch *l) {
     const tcmm_wgmma_params *p = &l->params;
     const tcmm_product *product = &p->product;
     const double a = step_bytes(l, true, (double)product->m) * p->order.cols *
-                     (p->order.cluster_n == 2 ? 2 - 2 * model.multicast_saving : 1);
+                     (p->order.cluster_n == 2 ? model.a_multicast_share : model.a_share);
     const double b = step_bytes(l, false, (double)product->n) * p->order.rows *
-                     (p->order.cluster_m == 2 ? 2 - 2 * model.multicast_saving : 1);
-    return (a + b) * p->steps * (double)product->batch;
+                     (p->order.cluster_m == 2 ? model.b_multicast_share : 1);
+    /* Requests for the same line from neighbouring SMs are merged, and splitting k parts them. */
+    const double weight = p->cluster_k > 1      ? model.cluster_split_l2_weight
+                          : p->whole_units == 0 ? model.split_l2_weight
+                                                : 1;
+    return weight * (a + b) * p->steps * (double)product->batch;
 }
 
 static double read_bytes(const launch *l, bool of_a) {
@@ -237,16 +261,19 @@ static double read_bytes(const launch *l, bool of_a) {
     const tcmm_view *view = of_a ? &product->a : &product->b;
     const tcmm_wgmma_operand *operand = of_a ? &l->params.a : &l->params.b;
     const double readers = of_a ? l->params.order.cols : l->params.order.rows;
-    double weight = 1 + (1 - 1 / readers) * model.shared_read_weight;
+    double weight = 1 + (1 - 1 / readers) * (of_a ? model.shared_a_weight : model.shared_b_weight);
     if (operand->transposed || operand->runs_down) {
         const double run_bytes = (of_a ? l->rows : l->cols) * tcmm_view_bytes(view);
         const double loss = model.narrow_read_weight +
                             tcmm_straddles_lines(view, true) * model.straddling_read_weight;
         weight += loss * TCMM_PANEL_BYTES / fmax(run_bytes, TCMM_PANEL_BYTES);
     }
-    return weight * (double)(of_a ? product->m : product->n) *
-           (double)tcmm_view_items(view, product->batch) * (double)product->k *
-           tcmm_view_bytes(view) * l->variant->depth;
+    const double bytes = (double)(of_a ? product->m : product->n) *
+                         (double)tcmm_view_items(view, product->batch) * (double)product->k *
+                         tcmm_view_bytes(view) * l->variant->depth;
+    const bool is_packed = (of_a ? l->plan->feed_a : l->plan->feed_b) == TCMM_FEED_PACKED;
+    return bytes * weight *
+           (is_packed && bytes < l->facts->l2_bytes / 3.0 ? model.packed_read_weight : 1);
 }
 
 /* Each wave reads the rows and columns that it covers, unless L2 holds them from the last. */
@@ -275,7 +302,9 @@ static double memory_us(const launch *l, double bytes) {
     const double blocks = fmin(l->blocks, l->params.units);
     const double in_flight = blocks * l->params.stages * l->params.stage_bytes;
     const double idle = fmax(0, 1 - blocks / l->facts->sms);
-    const double loss = model.crowding * in_flight / 1e6 + model.idle_sm_loss * idle * idle -
+    const double for_each_sm = fmax(1, (double)l->params.units / l->plan->sms);
+    const double loss = model.uneven_sm_loss * (ceil(for_each_sm) / for_each_sm - 1) +
+                        model.crowding * in_flight / 1e6 + model.idle_sm_loss * idle * idle -
                         l->plan->queued * model.queued_saving;
     return bytes * (1 + loss) / (model.memory_share * 1e3 * l->facts->memory_gbps);
 }
@@ -308,7 +337,11 @@ static double fixed_us(const launch *l) {
         model.set_up_us +
         (plan->cluster_m * plan->cluster_n * plan->cluster_k - 1) * model.cluster_set_up_us;
     return model.launch_us + !overlaps * set_up_us + (plan->blocks_per_sm > 1) * model.doubling_us +
-           (l->variant->mode == TCMM_MODE_DIRECT) * model.direct_us +
+           (l->params.a.fetch_boxes + l->params.b.fetch_boxes) * model.direct_us +
+           l->variant->tile_n * l->variant->tile_m / 128.0 /
+               (l->variant->mode == TCMM_MODE_PINGPONG ? 1 : l->variant->groups) *
+               model.cold_sum_us +
+           (plan->cluster_m * plan->cluster_n * plan->cluster_k > 5) * model.large_cluster_us +
            (plan->cluster_m * plan->cluster_n - 1) * model.multicast_us +
            (plan->cluster_k > 1 ? model.cluster_sum_us + plan->cluster_k * model.cluster_split_us
                                 : 0);
