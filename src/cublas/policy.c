@@ -9,6 +9,9 @@ static const double least_volume = 0x1p22;
 /* FP32 operands are first split into pieces. That pays when each element is used many times. */
 static const double least_fp32_volume = 0x1p28, least_fp32_reuse = 192, least_fp32_depth = 64;
 
+/* So are unaligned ones first copied, and cuBLAS's older kernels keep up with skinny products. */
+static const double least_unaligned_reuse = 96;
+
 /* Decoding multiplies a few rows by a large matrix, at the speed of reading it. */
 static const double most_decode_rows = 128, least_decode_side = 1024;
 
@@ -31,6 +34,7 @@ dropin_reason dropin_policy(const tcmm_op *op, tcmm_engine engine, int compute_c
     const double n = op->d.cols;
     const double k = op->a.cols;
     const double volume = m * n * k * op->batch;
+    const double reuse = m * n / (m + n);
     if (compute_capability != MEASURED_COMPUTE_CAPABILITY)
         return FORWARD_UNMEASURED_GPU;
     if (volume < least_volume)
@@ -38,16 +42,16 @@ dropin_reason dropin_policy(const tcmm_op *op, tcmm_engine engine, int compute_c
     if (engine == TCMM_ENGINE_FMA)
         return FORWARD_NO_GAIN;
     if (op->a.dtype == TCMM_F32)
-        return volume >= least_fp32_volume && m * n / (m + n) >= least_fp32_reuse &&
-                       k >= least_fp32_depth
+        return volume >= least_fp32_volume && reuse >= least_fp32_reuse && k >= least_fp32_depth
                    ? SERVE_FP32
                    : FORWARD_SMALL;
-    if (op->a.dtype == TCMM_TF32)
-        return SERVE_TF32;
     if (op->a.dtype == TCMM_S8)
         return SERVE_INT8;
-    if (!is_aligned(&op->a, op->batch) || !is_aligned(&op->b, op->batch) ||
-        !is_aligned(&op->d, op->batch))
+    if (!is_aligned(&op->a, op->batch) || !is_aligned(&op->b, op->batch))
+        return reuse >= least_unaligned_reuse ? SERVE_UNALIGNED : FORWARD_NO_GAIN;
+    if (op->a.dtype == TCMM_TF32)
+        return SERVE_TF32;
+    if (!is_aligned(&op->d, op->batch))
         return SERVE_UNALIGNED;
     if (op->batch == 1 && (m < n ? m : n) <= most_decode_rows &&
         (m < n ? n : m) >= least_decode_side && k >= least_decode_side)

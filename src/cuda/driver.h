@@ -28,6 +28,7 @@
     X(cuStreamSynchronize, 2000)                \
     X(cuThreadExchangeStreamCaptureMode, 10010) \
     X(cuLibraryLoadData, 12000)                 \
+    X(cuLibraryUnload, 12000)                   \
     X(cuLibraryGetKernel, 12000)                \
     X(cuKernelGetFunction, 12000)               \
     X(cuKernelGetAttribute, 12000)              \

@@ -1,24 +1,12 @@
 /* Loads the embedded images on first use.
  *
- * An image is loaded once for the process and never unloaded, because a captured graph may outlive
+ * An image that has loaded stays for the rest of the process, because a captured graph may outlive
  * the device handle. The driver puts it into each context that uses it, and drops it with that. */
 #include "cuda/state.h"
 #include "kernels/images.h"
 
 static pthread_mutex_t load_lock = PTHREAD_MUTEX_INITIALIZER;
 static CUlibrary libraries[TCMM_VARIANT_COUNT]; /* under load_lock */
-
-static CUresult open_image(int variant, CUkernel *kernel) {
-    if (!libraries[variant]) {
-        CUlibrary library;
-        const CUresult result = tcmm_driver.cuLibraryLoadData(&library, tcmm_images[variant].data,
-                                                              NULL, NULL, 0, NULL, NULL, 0);
-        if (result != CUDA_SUCCESS)
-            return result;
-        libraries[variant] = library;
-    }
-    return tcmm_driver.cuLibraryGetKernel(kernel, libraries[variant], tcmm_variants[variant].name);
-}
 
 static CUresult allow_all_shared_memory(const tcmm_gpu *gpu, CUkernel kernel) {
     int static_bytes = 0;
@@ -31,6 +19,32 @@ static CUresult allow_all_shared_memory(const tcmm_gpu *gpu, CUkernel kernel) {
                                             gpu->device);
 }
 
+/* The limit is raised only once the code is really in the context. */
+static CUresult load_from(const tcmm_gpu *gpu, CUlibrary library, int variant, CUkernel *kernel) {
+    CUfunction function;
+    CUresult result = tcmm_driver.cuLibraryGetKernel(kernel, library, tcmm_variants[variant].name);
+    if (result == CUDA_SUCCESS)
+        result = tcmm_driver.cuKernelGetFunction(&function, *kernel);
+    return result == CUDA_SUCCESS ? allow_all_shared_memory(gpu, *kernel) : result;
+}
+
+/* A library whose first load ran out of memory cannot launch later, so it is not kept. */
+static CUresult load_image(const tcmm_gpu *gpu, int variant, CUkernel *kernel) {
+    if (libraries[variant])
+        return load_from(gpu, libraries[variant], variant, kernel);
+    CUlibrary library;
+    CUresult result = tcmm_driver.cuLibraryLoadData(&library, tcmm_images[variant].data, NULL, NULL,
+                                                    0, NULL, NULL, 0);
+    if (result != CUDA_SUCCESS)
+        return result;
+    result = load_from(gpu, library, variant, kernel);
+    if (result == CUDA_SUCCESS)
+        libraries[variant] = library;
+    else
+        (void)tcmm_driver.cuLibraryUnload(library);
+    return result;
+}
+
 tcmm_status tcmm_kernel_find(tcmm_gpu *gpu, int variant, CUkernel *kernel) {
     /* Acquire and release order the raising of the limit before any thread's launch. */
     *kernel = atomic_load_explicit(&gpu->kernels[variant], memory_order_acquire);
@@ -39,9 +53,7 @@ tcmm_status tcmm_kernel_find(tcmm_gpu *gpu, int variant, CUkernel *kernel) {
 
     const tcmm_capture_mode saved = tcmm_capture_relax();
     pthread_mutex_lock(&load_lock);
-    CUresult result = open_image(variant, kernel);
-    if (result == CUDA_SUCCESS)
-        result = allow_all_shared_memory(gpu, *kernel);
+    const CUresult result = load_image(gpu, variant, kernel);
     if (result == CUDA_SUCCESS)
         atomic_store_explicit(&gpu->kernels[variant], *kernel, memory_order_release);
     pthread_mutex_unlock(&load_lock);

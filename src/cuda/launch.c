@@ -83,7 +83,8 @@ tcmm_status tcmm_queue_launch(const tcmm_launch *launch, void *context) {
     }
     void *arguments[] = {maps, (void *)launch->params}; /* the driver only reads them */
 
-    const CUresult result = enqueue(queue, launch, kernel, launch->map_count ? arguments : arguments + 1);
+    const CUresult result =
+        enqueue(queue, launch, kernel, launch->map_count ? arguments : arguments + 1);
     const bool multiplies = tcmm_variants[launch->variant].family <= TCMM_FAMILY_WGMMA;
     queue->multiplied |= result == CUDA_SUCCESS && multiplies;
     queue->cluster_refused = result == CUDA_ERROR_INVALID_CLUSTER_SIZE;

@@ -9,15 +9,15 @@ static const struct {
     double reduce_launch_us, reduce_split_us, reduce_bytes_per_sm_us;
     double fma_factor, mma_factor; /* measured time over those engines' own estimates */
 } model = {
-    .pack_launch_us = 2.37,
+    .pack_launch_us = 2.4,
     .range_launch_us = 2.2,
-    .copy_share = 1.06,
-    .transpose_share = 0.957,
-    .split_share = 0.988,
-    .reduce_launch_us = 1.61,
-    .reduce_split_us = 0.0203,
-    .reduce_bytes_per_sm_us = 3.96e+04,
-    .fma_factor = 1.27,
+    .copy_share = 1.09,
+    .transpose_share = 0.943,
+    .split_share = 1,
+    .reduce_launch_us = 1.82,
+    .reduce_split_us = 0.0151,
+    .reduce_bytes_per_sm_us = 4.81e+04,
+    .fma_factor = 1.3,
     .mma_factor = 1,
 };
 

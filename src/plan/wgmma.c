@@ -265,8 +265,8 @@ void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tc
         policy_of(&params->a, &work->product.a, work->product.batch, work->order.cols);
     params->b.l2_policy =
         policy_of(&params->b, &work->product.b, work->product.batch, work->order.rows);
-    /* A d that cannot stay in L2 should leave it in the order that it was written. */
-    if (tcmm_output_bytes(&work->product) > facts->l2_bytes)
+    /* Where storing is most of the work, a d too large for L2 should leave it in order. */
+    if (params->steps <= 8 && tcmm_output_bytes(&work->product) > facts->l2_bytes)
         params->store_policy = evict_first;
     params->form = form_of(plan, params);
     params->slots = slots_for(variant, params, facts);
@@ -274,7 +274,7 @@ void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tc
 }
 
 static tcmm_map_recipe operand_map(const tcmm_variant *variant, const tcmm_wgmma_params *params,
-                                   bool is_a) {
+                                   bool is_a, int32_t l2_bytes) {
     const tcmm_product *product = &params->product;
     const tcmm_wgmma_operand *operand = is_a ? &params->a : &params->b;
     if (!operand->tma_rows)
@@ -286,8 +286,10 @@ static tcmm_map_recipe operand_map(const tcmm_variant *variant, const tcmm_wgmma
     tcmm_map_recipe map = operand->transposed
                               ? map_of(&across_k, k, rows, product->batch, operand->share_rows)
                               : map_of(&view, rows, k, product->batch, operand->share_rows);
-    /* Wider requests suit memory that is streamed, but delay the first stage. */
-    map.promotion_bytes = operand->l2_policy == evict_first ? 256 : 128;
+    /* Wider requests suit what comes from memory, but delay the first stage. */
+    const bool is_large = (double)rows * (double)k * tcmm_view_bytes(&view) > l2_bytes / 4.0;
+    const bool widens = operand->l2_policy == evict_first || (is_large && !operand->transposed);
+    map.promotion_bytes = widens ? 256 : 128;
     return map;
 }
 
@@ -325,8 +327,8 @@ void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_
         plan->queued
             ? tcmm_round_up(tcmm_ceil_div(params.units, TCMM_QUEUED_TILES), cluster_blocks(plan))
             : tcmm_min(params.units, tcmm_wgmma_wave(plan, facts));
-    const tcmm_map_recipe a = operand_map(variant, &params, true);
-    const tcmm_map_recipe b = operand_map(variant, &params, false);
+    const tcmm_map_recipe a = operand_map(variant, &params, true, facts->l2_bytes);
+    const tcmm_map_recipe b = operand_map(variant, &params, false, facts->l2_bytes);
     *launch = (tcmm_launch){
         .variant = plan->variant,
         .blocks = (uint32_t)blocks,

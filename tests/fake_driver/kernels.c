@@ -67,6 +67,11 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *j
     return CUDA_SUCCESS;
 }
 
+CUresult cuLibraryUnload(CUlibrary library) {
+    ((fake_kernel *)library)->fatbin = NULL;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *name) {
     const CUresult result = fake_begin(__func__, FAKE_STARTED);
     if (result != CUDA_SUCCESS)

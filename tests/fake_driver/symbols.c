@@ -36,6 +36,7 @@ enum { TODAY = 13000 };
     X(cuKernelGetFunction, 12000, TODAY)          \
     X(cuKernelSetAttribute, 12000, TODAY)         \
     X(cuLaunchKernelEx, 11060, TODAY)             \
+    X(cuLibraryUnload, 12000, TODAY)              \
     X(cuLibraryGetKernel, 12000, TODAY)           \
     X(cuLibraryLoadData, 12000, TODAY)            \
     X(cuMemAlloc, 3020, TODAY)                    \
