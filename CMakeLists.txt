@@ -48,5 +48,6 @@ foreach(part IN LISTS parts)
 endforeach()
 
 if(TCMM_BUILD_TESTS)
+    add_subdirectory(bench)
     add_subdirectory(tests test-objects)
 endif()

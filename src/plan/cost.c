@@ -1,25 +1,7 @@
 #include "plan/cost.h"
 
+#include "plan/model.h"
 #include "plan/wgmma.h"
-
-/* Fitted along with the figures in wgmma_cost.c. */
-static const struct {
-    double pack_launch_us, range_launch_us;
-    double copy_share, transpose_share, split_share; /* of the memory's bandwidth */
-    double reduce_launch_us, reduce_split_us, reduce_bytes_per_sm_us;
-    double fma_factor, mma_factor; /* measured time over those engines' own estimates */
-} model = {
-    .pack_launch_us = 2.4,
-    .range_launch_us = 2.2,
-    .copy_share = 1.09,
-    .transpose_share = 0.943,
-    .split_share = 1,
-    .reduce_launch_us = 1.82,
-    .reduce_split_us = 0.0151,
-    .reduce_bytes_per_sm_us = 4.81e+04,
-    .fma_factor = 1.3,
-    .mma_factor = 1,
-};
 
 static double pack_us(const tcmm_plan *plan, const tcmm_pack_job *job, const tcmm_facts *facts) {
     if (!job->to)
@@ -48,7 +30,7 @@ static double reduce_us(const tcmm_plan *plan, const tcmm_work *work) {
 static double multiply_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts) {
     switch (tcmm_variants[plan->variant].family) {
     case TCMM_FAMILY_WGMMA: return tcmm_wgmma_us(plan, work, facts);
-    case TCMM_FAMILY_MMA: return model.mma_factor * tcmm_mma_us(plan, work, facts);
+    case TCMM_FAMILY_MMA: return tcmm_mma_us(plan, work, facts);
     default: return model.fma_factor * tcmm_fma_us(plan, work, facts);
     }
 }

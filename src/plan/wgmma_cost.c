@@ -2,116 +2,10 @@
  * busiest SM, the L2 cache, memory, and the power that the GPU may draw. */
 #include "core/checked.h"
 #include "plan/cost.h"
+#include "plan/model.h"
 #include "plan/wgmma.h"
 
-/* Fitted to `tcmm bench --all-kernels` on an H100; docs/performance.md says how. */
-static const struct {
-    double sharpness; /* of the corners between limits */
-    /* Microseconds, once for a launch. */
-    double launch_us, set_up_us, direct_us, multicast_us, cluster_sum_us, cluster_split_us,
-        cluster_set_up_us;
-    double cold_sum_us; /* for each sum of a thread: the epilogue's code is fetched on first use */
-    double large_cluster_us;
-    double doubling_us; /* two blocks of a kernel on one SM leave the next kernel none */
-    /* Clocks for one step of k. */
-    double step, multicast_step, lone_step, narrow_instruction, promotion, lone_promotion, turning,
-        latency;
-    double box, transposed_box, short_box, fetched_box, fetched_row, fetched_crosswise;
-    double three_fetchers;  /* how many producer warpgroups three are worth */
-    double bytes_per_clock; /* into one SM */
-    double straddling;      /* the extra share of requests, for rows off a 128-byte boundary */
-    /* Clocks for a tile, and for each byte or element of it. */
-    double tile, pingpong_tile, queued_block, strip_byte, narrow_box, box_byte, transposed_byte,
-        row_byte, row_span, scattered, partial, summed;
-    /* Shared limits. */
-    double l2_bytes_per_us, cluster_split_l2_weight, split_l2_weight, a_share, a_multicast_share,
-        b_multicast_share, memory_share, write_weight, reread_weight, queued_saving;
-    double crowding; /* the share of memory time lost for each MB of loads in flight */
-    double ragged_write_weight, transposed_write_weight;
-    double shared_a_weight,
-        shared_b_weight; /* an operand that several clusters read crosses between L2's halves */
-    double narrow_read_weight, straddling_read_weight; /* for short runs along m or n */
-    double idle_sm_loss, uneven_sm_loss;
-    double packed_read_weight; /* of a packed operand that is still in L2 */
-    /* Microseconds at the power limit: for the instructions' time at full clock, and for each MB.
-     */
-    double power_instruction, power_pingpong, power_operand, power_l2, power_memory, power_idle;
-    double power_8_bit, power_tf32;
-} model = {
-    .sharpness = 5.62,
-    .launch_us = 1.61,
-    .set_up_us = 0.288,
-    .direct_us = 0.734,
-    .multicast_us = 0.0047,
-    .cluster_sum_us = 0.569,
-    .cluster_split_us = 0.0649,
-    .doubling_us = 0.0792,
-    .step = 5.39,
-    .lone_step = 25.3,
-    .narrow_instruction = 15.6,
-    .promotion = 15.9,
-    .lone_promotion = 17.7,
-    .turning = 15.6,
-    .latency = 1.16e+03,
-    .box = 48.5,
-    .fetched_box = 1.39e+03,
-    .fetched_row = 0.299,
-    .fetched_crosswise = 0.244,
-    .bytes_per_clock = 131,
-    .straddling = 0.438,
-    .tile = 583,
-    .pingpong_tile = 53.5,
-    .box_byte = 0.00604,
-    .transposed_byte = 0.00541,
-    .row_byte = 0.00246,
-    .row_span = 2.18e+03,
-    .scattered = 1.39,
-    .partial = 0.217,
-    .summed = 0.27,
-    .l2_bytes_per_us = 1.14e+07,
-    .cluster_split_l2_weight = 1.12,
-    .split_l2_weight = 1.41,
-    .three_fetchers = 2.23,
-    .a_share = 0.837,
-    .a_multicast_share = 1.3,
-    .b_multicast_share = 1.04,
-    .cold_sum_us = 0.00323,
-    .large_cluster_us = 0.0409,
-    .uneven_sm_loss = 0.0578,
-    .packed_read_weight = 0.488,
-    .transposed_box = 42.7,
-    .short_box = 50.3,
-    .shared_a_weight = 0.385,
-    .memory_share = 0.973,
-    .write_weight = 1.02,
-    .reread_weight = 2.06,
-    .queued_saving = 0.0452,
-    .crowding = 0.00244,
-    .ragged_write_weight = 0.779,
-    .power_instruction = 0.238,
-    .power_pingpong = 0.567,
-    .power_operand = 0.126,
-    .power_l2 = 0.00437,
-    .power_memory = 0.124,
-    .power_idle = 0.705,
-    .transposed_write_weight = 0.0726,
-    .shared_b_weight = 0.406,
-    .narrow_read_weight = 0.0243,
-    .straddling_read_weight = 0.0511,
-    .idle_sm_loss = 0.164,
-    .queued_block = 1.64e+03,
-    .strip_byte = 0.306,
-    .narrow_box = 335,
-    .multicast_step = 0.412,
-    .cluster_set_up_us = 0.00853,
-    .power_8_bit = 1.11,
-    .power_tf32 = 0.88,
-};
-
 static const double loaded_clock = 0.88; /* as a share of the highest */
-
-/* Idle SMs lend their power to the rest, so filling a last wave gains less than it seems to. */
-static const double last_wave_split_margin = 1.03;
 
 /* Clocks for each element of the epilogue's passes, from their instruction counts. */
 static const double pass_clocks = 0.015;
@@ -306,7 +200,11 @@ static double memory_us(const launch *l, double bytes) {
     const double in_flight = blocks * l->params.stages * l->params.stage_bytes;
     const double idle = fmax(0, 1 - blocks / l->facts->sms);
     const double for_each_sm = fmax(1, (double)l->params.units / l->plan->sms);
-    const double loss = model.uneven_sm_loss * (ceil(for_each_sm) / for_each_sm - 1) +
+    /* A short ring runs dry now and then, and so does one that waits for a partner's. */
+    const bool multicasts = l->plan->cluster_m * l->plan->cluster_n > 1;
+    const double shallow = (model.shallow_ring_loss + multicasts * model.shallow_multicast_loss) /
+                           l->params.stages / l->plan->blocks_per_sm;
+    const double loss = shallow + model.uneven_sm_loss * (ceil(for_each_sm) / for_each_sm - 1) +
                         model.crowding * in_flight / 1e6 + model.idle_sm_loss * idle * idle -
                         l->plan->queued * model.queued_saving;
     return bytes * (1 + loss) / (model.memory_share * 1e3 * l->facts->memory_gbps);
@@ -319,13 +217,15 @@ static double power_us(const launch *l, double busy_us, double l2, double memory
     const double used = (double)l->params.product.m * (double)l->params.product.n *
                         (double)l->params.product.batch /
                         ((double)l->params.order.tiles * variant->tile_m * variant->tile_n);
+    const double filled = (double)l->params.order.tiles * l->params.steps * l->params.stage_bytes;
     double factor = variant->mode == TCMM_MODE_PINGPONG ? model.power_pingpong : 1;
     if (tcmm_view_bytes(&l->params.product.a) != 2)
         factor *= variant->input == TCMM_INPUT_TF32 ? model.power_tf32 : model.power_8_bit;
     const double each = variant->tile_n / 2.0 * model.power_instruction * (0.5 + 0.5 * used) +
                         32 * model.power_operand;
     return steps_for_sm * instruction_clocks(variant, each) * factor / l->facts->clock_mhz +
-           (l2 * model.power_l2 + memory * model.power_memory) / 1e6 + busy_us * model.power_idle;
+           (filled * model.power_fill + l2 * model.power_l2 + memory * model.power_memory) / 1e6 +
+           busy_us * model.power_idle;
 }
 
 static double fixed_us(const launch *l) {
@@ -369,5 +269,5 @@ double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     const double active_us = (clocks.early + clocks.last) / clock_mhz;
     const double us = fixed_us(&l) + slower(busy_us, power_us(&l, active_us, l2, memory));
     const bool splits_last_wave = plan->splits > 1 && l.params.whole_units > 0;
-    return splits_last_wave ? us * last_wave_split_margin : us;
+    return us * (1 + splits_last_wave * model.last_wave_split_loss);
 }

@@ -85,6 +85,12 @@ def test_all_kernels_finds_a_better_plan(toy, plans):
     assert done.stderr.split()[-1] == "+25.0%"
 
 
+@pytest.mark.parametrize("finalists", [1, 9])
+def test_the_finalists_race_beside_the_pick(toy, finalists):
+    _, (case,) = toy(*SMALL, "--all-kernels", "--finalists", str(finalists))
+    assert sum(plan["measured_us"] is not None for plan in case["plans"]) == 1 + finalists
+
+
 @pytest.mark.parametrize("libraries", [TOYS, TOYS[:1]], ids=["cublas", "alone"])
 @pytest.mark.parametrize(("flaw", "message"), [("corner", "d[76, 999]"), ("hole", "nan")])
 def test_a_wrong_result_fails_its_case_alone(toy, libraries, flaw, message):

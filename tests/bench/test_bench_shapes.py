@@ -190,6 +190,8 @@ def test_a_case_with_no_plan_fails_alone(dry_run):
         ("--family decode,nothing", '"nothing"'),
         ("--seed 1", "needs --random"),
         ("--top 3", "needs --all-kernels"),
+        ("--finalists 3", "needs --all-kernels"),
+        ("--all-kernels --finalists 33", "--finalists"),
         ("--all-kernels --within 0.5", "--within"),
         ("--rounds 0", "--rounds"),
         ("--replay-ms 0", "--replay-ms"),

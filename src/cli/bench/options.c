@@ -29,6 +29,7 @@ typedef enum {
     FLAG_ALL_KERNELS,
     FLAG_WITHIN,
     FLAG_TOP,
+    FLAG_FINALISTS,
     FLAG_ROUNDS,
     FLAG_REPLAY_MS,
     FLAG_OVERHEAD,
@@ -41,6 +42,7 @@ typedef enum {
 } flag;
 
 enum { DEFAULT_ROUNDS = 12, MOST_ROUNDS = 1000, DEFAULT_REPLAY_MS = 10, MOST_REPLAY_MS = 10000 };
+enum { DEFAULT_FINALISTS = 4 };
 static const char overhead_shape[] = "256x256x256";
 
 static const cli_flag flags[FLAG_COUNT] = {
@@ -80,6 +82,9 @@ static const cli_flag flags[FLAG_COUNT] = {
                      .value = "F",
                      .help = "only plans estimated within F times the best"},
     [FLAG_TOP] = {.name = "top", .value = "N", .help = "only the N plans with the best estimates"},
+    [FLAG_FINALISTS] = {.name = "finalists",
+                        .value = "N",
+                        .help = "how many plans race the planner's pick (default: 4)"},
     [FLAG_ROUNDS] = {.name = "rounds", .value = "N", .help = "interleaved rounds (default: 12)"},
     [FLAG_REPLAY_MS] = {.name = "replay-ms",
                         .value = "X",
@@ -176,6 +181,7 @@ static void check_combination(reader *from) {
     require(from, FLAG_SEED, FLAG_RANDOM);
     require(from, FLAG_WITHIN, FLAG_ALL_KERNELS);
     require(from, FLAG_TOP, FLAG_ALL_KERNELS);
+    require(from, FLAG_FINALISTS, FLAG_ALL_KERNELS);
 }
 
 /* ---- Values ---- */
@@ -190,6 +196,8 @@ static race_rules read_rules(reader *from) {
         1000 * read_number(from, FLAG_REPLAY_MS, 0.01, MOST_REPLAY_MS, DEFAULT_REPLAY_MS);
     rules.within = read_number(from, FLAG_WITHIN, 1, 1e6, 0);
     rules.top = (size_t)read_integer(from, FLAG_TOP, 1, INT_MAX, 0);
+    rules.finalists =
+        (size_t)read_integer(from, FLAG_FINALISTS, 1, RACE_MOST_FINALISTS, DEFAULT_FINALISTS);
     if (has(from, FLAG_ENGINE))
         from->code = cli_parse_engine("--engine", from->values[FLAG_ENGINE], &rules.engine);
     if (has(from, FLAG_ACTIVATION))

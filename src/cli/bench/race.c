@@ -7,7 +7,7 @@
 
 #include "cli/fail.h"
 
-enum { FINALISTS = 4, TRIAL_ROUNDS = 4, MAX_FIELD = 3 + FINALISTS };
+enum { TRIAL_ROUNDS = 4, MAX_FIELD = 3 + RACE_MOST_FINALISTS };
 /* One that screens slower than this, against the best, cannot win. */
 static const double contention = 1.2;
 
@@ -187,13 +187,6 @@ static bool enter_tcmm(race *heat) {
     return true;
 }
 
-static plan_timing *plan_named(const bench_result *result, const char *name) {
-    for (size_t i = 0; i < result->plan_count; i++)
-        if (strcmp(result->plans[i].name, name) == 0)
-            return &result->plans[i];
-    return NULL;
-}
-
 /* Screens every plan, and enters the best few beside the pick. */
 static bool enter_finalists(race *heat, contender *rivals) {
     bench_result *result = heat->result;
@@ -211,7 +204,7 @@ static bool enter_finalists(race *heat, contender *rivals) {
             result_fail(result);
     }
     const size_t contending = count_contending(rivals, result->plan_count);
-    for (size_t i = 0, entered = 0; i < contending && entered < FINALISTS; i++) {
+    for (size_t i = 0, entered = 0; i < contending && entered < heat->rules->finalists; i++) {
         if (strcmp(rivals[i].name, heat->pick->name) != 0) {
             enter(heat, &rivals[i]);
             entered++;
@@ -249,7 +242,7 @@ static bool record(race *heat) {
     }
     const contender *winner = heat->pick;
     for (const contender *who = heat->field; winner && who < heat->field + heat->count; who++) {
-        plan_timing *timing = plan_named(result, who->name);
+        plan_timing *timing = result_plan_named(result, who->name);
         if (!timing)
             continue;
         timing->measured_us = who->us;

@@ -6,6 +6,8 @@
 #include "cli/bench/timing.h"
 #include "cli/bench/verify.h"
 
+enum { RACE_MOST_FINALISTS = 32 };
+
 typedef struct {
     tcmm_engine engine;
     const char *kernel;
@@ -16,6 +18,7 @@ typedef struct {
     bool all_kernels;
     double within; /* of the best estimate; 0 keeps every plan */
     size_t top;    /* 0 keeps every plan */
+    size_t finalists;
 } race_rules;
 
 typedef struct {

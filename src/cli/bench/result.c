@@ -22,6 +22,13 @@ void result_fail(bench_result *result) {
         cli_append(result->error, sizeof result->error, "%s", bench_problem());
 }
 
+plan_timing *result_plan_named(const bench_result *result, const char *name) {
+    for (size_t i = 0; i < result->plan_count; i++)
+        if (strcmp(result->plans[i].name, name) == 0)
+            return &result->plans[i];
+    return NULL;
+}
+
 const plan_timing *result_best_plan(const bench_result *result) {
     const plan_timing *best = NULL;
     for (size_t i = 0; i < result->plan_count; i++)
@@ -116,6 +123,19 @@ static void read_text(const json_t *object, const char *key, char *text, size_t 
     cli_make_printable(text);
 }
 
+static void read_plans(const json_t *plans, bench_result *result) {
+    result->plan_count = json_array_size(plans);
+    if (result->plan_count > 0)
+        result->plans = cli_allocate(result->plan_count, sizeof *result->plans);
+    for (size_t i = 0; i < result->plan_count; i++) {
+        const json_t *object = json_array_get(plans, i);
+        plan_timing *plan = &result->plans[i];
+        *plan = (plan_timing){"", read_time(object, "estimated_us"),
+                              read_time(object, "screened_us"), read_time(object, "measured_us")};
+        read_text(object, "name", plan->name, sizeof plan->name);
+    }
+}
+
 static int read_result(const json_t *object, const char *path, size_t index, bench_result *result) {
     bench_shape shape = shape_default();
     for (int column = 0; column < COLUMNS; column++) {
@@ -139,6 +159,7 @@ static int read_result(const json_t *object, const char *path, size_t index, ben
     result->verified = json_is_true(json_object_get(object, "verified"));
     read_text(object, "plan", result->plan.name, sizeof result->plan.name);
     read_text(object, "error", result->error, sizeof result->error);
+    read_plans(json_object_get(object, "plans"), result);
     return CLI_OK;
 }
 

@@ -29,6 +29,8 @@ typedef struct {
 bench_result result_start(const bench_shape *shape);
 /* Records bench_problem() as the case's error, unless it has one. */
 void result_fail(bench_result *result);
+/* NULL if it was not listed. */
+plan_timing *result_plan_named(const bench_result *result, const char *name);
 /* The fastest plan of the race, or NULL. */
 const plan_timing *result_best_plan(const bench_result *result);
 
@@ -46,7 +48,7 @@ typedef struct {
 void results_free(result_list *results);
 
 json_t *result_to_json(const bench_result *result, const char *device);
-/* Reads back what --json wrote, apart from its lists of plans. */
+/* Reads back what --json wrote. */
 int results_read(const char *path, result_list *results);
 
 #endif

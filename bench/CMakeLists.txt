@@ -1,0 +1,11 @@
+# The tool that fits the cost model. It has its own copy of the model, whose figures are variables.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cminpack REQUIRED IMPORTED_TARGET cminpack)
+
+set(borrowed plan/cost.c plan/wgmma_cost.c cli/bench/problem.c cli/bench/result.c
+             cli/bench/shapes.c)
+list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/src/)
+add_executable(fit_model fit_model.c plan_samples.c ${borrowed})
+set_target_properties(fit_model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+target_compile_definitions(fit_model PRIVATE TCMM_FITTING)
+target_link_libraries(fit_model PRIVATE tcmm_static tcmm_cli_shared PkgConfig::cminpack)

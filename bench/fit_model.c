@@ -1,0 +1,198 @@
+/* Usage: fit_model MODEL.def RUN.json...
+ *
+ * Fits the cost model's figures to runs of `tcmm bench --all-kernels --json` on an H100, starting
+ * from the figures that it was built with, and writes them into MODEL.def. */
+#include <cminpack.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/fail.h"
+#include "cli/output.h"
+#include "plan/model.h"
+#include "plan_samples.h"
+
+tcmm_model model;
+
+static const struct {
+    const char *name;
+    double *value, start;
+} figures[] = {
+#define TCMM_FIGURE(name, value) {#name, &model.name, value},
+#include "plan/model.def"
+#undef TCMM_FIGURE
+};
+
+enum {
+    FIGURES = sizeof figures / sizeof *figures,
+    MOST_ITERATIONS = 30,
+    HELD_OUT_EVERY = 4,
+    CASE_RESIDUALS = 2 /* besides one for each plan */
+};
+
+/* Errors are logarithms of ratios. These weigh them against the error in a raced plan's rank. */
+static const double screened_weight = 0.4;
+static const double level_weight = 0.5; /* of the error that all of a case's plans share */
+static const double loss_weight = 0.5;
+static const double change_weight = 0.07; /* holds a figure that the runs say little about */
+static const double outlier = 0.1;        /* errors past this count in proportion, not squared */
+static const double pick_blur = 0.012; /* estimates this close share the pick: a slope to follow */
+
+/* An unknown is this plus the log of a figure's change. MINPACK's steps are relative to it. */
+static const double unchanged = 10;
+
+typedef struct {
+    sample_set *set;
+    bool holds_out;
+} fitting;
+
+static bool is_held_out(size_t index) {
+    return index % HELD_OUT_EVERY == HELD_OUT_EVERY - 1;
+}
+
+static void set_figures(const double *unknowns) {
+    for (int i = 0; i < FIGURES; i++)
+        *figures[i].value = figures[i].start * (unknowns ? exp(unknowns[i] - unchanged) : 1);
+}
+
+/* ---- Residuals ---- */
+
+static double tempered(double error) {
+    return error / sqrt(1 + fabs(error) / outlier);
+}
+
+static double blurred_loss(const sample_case *product, const plan_sample *pick) {
+    double shares = 0;
+    double loss = 0;
+    for (const plan_sample *one = product->plans; one < product->plans + product->count; one++) {
+        const double share = exp((pick->log_estimate - one->log_estimate) / pick_blur);
+        shares += share;
+        loss += share * fmax(0, one->log_time - product->best_log_time);
+    }
+    return loss / shares;
+}
+
+static double *write_residuals(sample_case *product, double *to) {
+    const plan_sample *pick = sample_estimate(product);
+    const plan_sample *end = product->plans + product->count;
+    double level = 0;
+    double raced = 0;
+    for (const plan_sample *one = product->plans; one < end; one++) {
+        level += one->raced * (one->log_estimate - one->log_time);
+        raced += one->raced;
+    }
+    level /= raced;
+    for (const plan_sample *one = product->plans; one < end; one++)
+        *to++ =
+            tempered(one->log_estimate - one->log_time - level) *
+            (one->raced ? 1 / sqrt(raced) : screened_weight / sqrt((double)product->count - raced));
+    *to++ = level_weight * tempered(level);
+    *to++ = loss_weight * sqrt(blurred_loss(product, pick) + pick_blur);
+    return to;
+}
+
+static int residuals(void *context, int count, int unknown_count, const double *unknowns,
+                     double *to, int flag) {
+    (void)flag;
+    const fitting *fit = context;
+    memset(to, 0, (size_t)count * sizeof *to);
+    set_figures(unknowns);
+    for (int i = 0; i < unknown_count; i++)
+        *to++ = change_weight * (unknowns[i] - unchanged);
+    for (size_t i = 0; i < fit->set->count; i++)
+        if (!fit->holds_out || !is_held_out(i))
+            to = write_residuals(&fit->set->cases[i], to);
+    return 0;
+}
+
+/* ---- The fit ---- */
+
+static void fit_figures(sample_set *set, bool holds_out) {
+    fitting fit = {set, holds_out};
+    size_t count = FIGURES;
+    for (size_t i = 0; i < set->count; i++)
+        count += set->cases[i].count + CASE_RESIDUALS;
+    double *values = cli_allocate(count * (2 + FIGURES), sizeof *values);
+    double unknowns[FIGURES];
+    double scales[FIGURES];
+    double work[4][FIGURES];
+    int pivots[FIGURES];
+    int calls = 0;
+    for (int i = 0; i < FIGURES; i++) {
+        unknowns[i] = unchanged;
+        scales[i] = 1;
+    }
+    /* Stopping at the limit is no failure: `unknowns` always holds the best found. */
+    (void)lmdif(residuals, &fit, (int)count, FIGURES, unknowns, values, 1e-5, 1e-6, 0,
+                MOST_ITERATIONS * FIGURES, 1e-10, scales, 2, 0.01, 0, &calls, values + 2 * count,
+                (int)count, pivots, work[0], work[1], work[2], work[3], values + count);
+    set_figures(unknowns);
+    free(values);
+}
+
+static void report(const char *title, sample_set *set, bool held_out_only) {
+    double loss = 0;
+    double error = 0;
+    double count = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        if (held_out_only && !is_held_out(i))
+            continue;
+        const plan_sample *pick = sample_estimate(&set->cases[i]);
+        loss += expm1(pick->log_time - set->cases[i].best_log_time);
+        error += fabs(expm1(pick->log_estimate - pick->log_time));
+        count++;
+    }
+    if (count > 0)
+        printf("%-17s %4.0f cases: the pick loses %.2f%%, and its estimate is off by %.2f%%\n",
+               title, count, 100 * loss / count, 100 * error / count);
+}
+
+/* ---- The file ---- */
+
+static void write_line(FILE *to, const char *line) {
+    char name[64] = "";
+    int rest = 0;
+    const bool is_row = sscanf(line, "TCMM_FIGURE(%63[^,],%*[^)])%n", name, &rest) == 1 && rest > 0;
+    for (int i = 0; is_row && i < FIGURES; i++) {
+        if (strcmp(figures[i].name, name) == 0) {
+            fprintf(to, "TCMM_FIGURE(%s, %.4g)", name, *figures[i].value);
+            line += rest;
+        }
+    }
+    fputs(line, to);
+}
+
+static int fit_and_rewrite(sample_set *set, const char *path) {
+    FILE *old = fopen(path, "r");
+    if (!old)
+        return cli_fail(CLI_BAD_INPUT, "%s: %m", path);
+    cli_output output = {0};
+    int code = cli_output_open(&output, path);
+    if (code == CLI_OK) {
+        report("held out, before", set, true);
+        report("all, before", set, false);
+        fit_figures(set, true);
+        report("held out, after", set, true);
+        fit_figures(set, false);
+        report("all, after", set, false);
+        for (char line[256]; fgets(line, sizeof line, old);)
+            write_line(output.stream, line);
+        code = cli_output_commit(&output);
+    }
+    (void)fclose(old);
+    return code;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 3)
+        return cli_fail(CLI_BAD_INPUT, "usage: fit_model MODEL.def RUN.json...");
+    set_figures(NULL);
+    sample_set set = {0};
+    int code = CLI_OK;
+    for (int i = 2; i < argc && code == CLI_OK; i++)
+        code = samples_read(argv[i], &set);
+    if (code == CLI_OK)
+        code = fit_and_rewrite(&set, argv[1]);
+    samples_free(&set);
+    return code;
+}
