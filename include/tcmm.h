@@ -172,9 +172,9 @@ typedef enum {
 typedef struct {
     size_t size;  /* sizeof(tcmm_options) */
     void *stream; /* a CUstream or cudaStream_t; NULL is the legacy default stream */
-    /* Device scratch memory. With it the library allocates nothing, and picks the best plan that
-     * fits. Without it the library borrows from a stream-ordered pool, and failing that picks a
-     * plan that needs none. No plan needs more than TCMM_MAX_WORKSPACE_BYTES. */
+    /* Device scratch memory. With it the library allocates no GPU memory, and picks the best plan
+     * that fits. Without it the library borrows from a stream-ordered pool, and failing that picks
+     * a plan that needs none. No plan needs more than TCMM_MAX_WORKSPACE_BYTES. */
     void *workspace;
     size_t workspace_bytes;
     int32_t sm_limit; /* occupy at most this many SMs (on the CPU, threads); 0 is all */

@@ -1,8 +1,17 @@
-/* The epilogue for a quad (quad.h), with a short way through for the most common cases. */
+/* Adding quads (quad.h), and their epilogue, with a short way through for the most common cases. */
 #pragma once
 
 #include "kernels/epilogue.cuh"
 #include "kernels/quad.h"
+
+TCMM_DEVICE uint32_t add_sums(uint32_t x, uint32_t y, bool whole) {
+    return whole ? x + y : __float_as_uint(__fadd_rn(__uint_as_float(x), __uint_as_float(y)));
+}
+
+TCMM_DEVICE uint4 add_quads(uint4 x, uint4 y, bool whole) {
+    return make_uint4(add_sums(x.x, y.x, whole), add_sums(x.y, y.y, whole),
+                      add_sums(x.z, y.z, whole), add_sums(x.w, y.w, whole));
+}
 
 /* Encodes alpha * sum, if that is all there is to do and d's type is a common one. */
 TCMM_DEVICE bool finish_plain_quad(const tcmm_epilogue *out, epilogue_scalars scalars,

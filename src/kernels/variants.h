@@ -31,6 +31,7 @@
 #define TCMM_MODE_PLAIN 0
 #define TCMM_MODE_PINGPONG 1 /* wgmma: consumers take whole tiles in turn */
 #define TCMM_MODE_DIRECT 2   /* wgmma: producers can load operands that TMA cannot */
+#define TCMM_MODE_THIN 3     /* fma: FP32 alone; threads share the k of each sum */
 
 typedef struct {
     const char *name;

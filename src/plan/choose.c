@@ -198,6 +198,8 @@ static void try_feeds(search *s, tcmm_plan plan) {
 static bool takes_input(const search *s, const tcmm_variant *variant) {
     const tcmm_dtype dtype = s->op->a.dtype;
     const bool fast = s->op->flags & TCMM_FAST_ACCUMULATE;
+    if (variant->mode == TCMM_MODE_THIN) /* its sums are not the one chain that is promised */
+        return (dtype == TCMM_F32 || dtype == TCMM_F32FAST) && !is_reproducible(s);
     if (variant->family == TCMM_FAMILY_FMA)
         return (variant->input == TCMM_INPUT_S8) == (dtype == TCMM_S8);
     switch (variant->input) {

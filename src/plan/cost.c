@@ -31,7 +31,7 @@ static double multiply_us(const tcmm_plan *plan, const tcmm_work *work, const tc
     switch (tcmm_variants[plan->variant].family) {
     case TCMM_FAMILY_WGMMA: return tcmm_wgmma_us(plan, work, facts);
     case TCMM_FAMILY_MMA: return tcmm_mma_us(plan, work, facts);
-    default: return model.fma_factor * tcmm_fma_us(plan, work, facts);
+    default: return tcmm_fma_us(plan, work, facts);
     }
 }
 

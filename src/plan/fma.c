@@ -2,21 +2,13 @@
 #include <assert.h>
 
 #include "kernels/fma/params.h"
+#include "plan/model.h"
 #include "plan/product.h"
 #include "plan/simple.h"
 
 static_assert(sizeof(tcmm_fma_params) <= TCMM_MAX_PARAMS_BYTES, "the params must fit");
 
-/* The model's figures come from instruction counts and usual latencies, not from timing. */
-static const double launch_us = 2.0;
-static const double round_latency_cycles = 900; /* loads from memory, then stores and a barrier */
-static const double memory_efficiency = 0.85;
-enum {
-    ISSUE_LANES = 128,        /* thread instructions that an SM issues in a cycle */
-    ROUND_INSTRUCTIONS = 130, /* for each thread, to load and store its part of a pair of slabs */
-    UNIT_INSTRUCTIONS = 300,  /* for each thread, to find its tile */
-    SUM_INSTRUCTIONS = 30     /* to store one sum */
-};
+enum { ISSUE_LANES = 128 }; /* thread instructions that an SM issues in a cycle */
 
 static int input_bytes(const tcmm_view *operand) {
     return (int)tcmm_max(tcmm_type_bytes((tcmm_dtype)operand->dtype), 1);
@@ -26,35 +18,56 @@ static int64_t step_k_of(const tcmm_product *product) {
     return TCMM_PANEL_BYTES / input_bytes(&product->a);
 }
 
-/* The cycles that `units` tiles take, each over `k`. A round of slabs is bound by issue slots, by
- * shared memory or, with few blocks on an SM to hide it, by latency. */
-static double units_cycles(const tcmm_plan *plan, int64_t units, int64_t k, bool alone_on_sm) {
-    const tcmm_variant *variant = &tcmm_variants[plan->variant];
-    const double threads = (double)tcmm_threads_of(plan->variant);
-    const double sums = variant->tile_m * variant->tile_n / threads;
-    const int slab_k = TCMM_FMA_SLAB_K(variant->tile_m, variant->tile_n);
+static int round_k_of(const tcmm_variant *variant) {
+    return variant->mode == TCMM_MODE_THIN ? TCMM_THIN_ROUND_K(variant->tile_n)
+                                           : TCMM_FMA_SLAB_K(variant->tile_m, variant->tile_n);
+}
+
+/* What a thread issues for a round of k, and for the rest of a tile. */
+typedef struct {
+    double round, tile;
+    int blocks_per_sm;
+} thread_work;
+
+static thread_work work_of(const tcmm_variant *variant, const tcmm_product *product) {
+    const double sums = variant->tile_m * variant->tile_n / (32.0 * variant->groups);
+    const double products = sums * round_k_of(variant);
+    const bool is_ragged = !tcmm_has_vectors(&product->a, !tcmm_runs_down(&product->a));
+    if (variant->mode == TCMM_MODE_THIN)
+        return (thread_work){products * model.thin_product + model.thin_round +
+                                 is_ragged * model.thin_ragged_k * round_k_of(variant),
+                             model.thin_tile + variant->tile_n * model.thin_column,
+                             TCMM_THIN_BLOCKS_PER_SM};
     /* Small blocks of sums reuse too little of what they read from shared memory. */
-    const double slots_per_sum = sums > 16 ? 1.25 : sums > 4 ? 1.5 : 3.0;
-    const double integer_factor = variant->input == TCMM_INPUT_S8 ? 2 : 1;
-    const double round_cycles =
-        (slab_k * sums * slots_per_sum * integer_factor + ROUND_INSTRUCTIONS) * threads /
-        ISSUE_LANES;
-    const double fixed_cycles =
-        (UNIT_INSTRUCTIONS + sums * SUM_INSTRUCTIONS) * threads / ISSUE_LANES;
-    const double rounds = (double)tcmm_ceil_div(k, slab_k);
+    const double each = sums > 16  ? model.fma_large_product
+                        : sums > 4 ? model.fma_middle_product
+                                   : model.fma_small_product;
+    return (thread_work){products * each * (variant->input == TCMM_INPUT_S8 ? 2 : 1) +
+                             model.fma_round + is_ragged * model.fma_ragged_round,
+                         model.fma_tile + sums * model.fma_sum,
+                         TCMM_FMA_BLOCKS_PER_SM(variant->tile_m, variant->tile_n)};
+}
+
+/* The cycles that `units` tiles take, each over `k`. A round is bound by issue slots or, with few
+ * blocks on an SM to hide it, by latency. */
+static double units_cycles(const tcmm_plan *plan, const tcmm_product *product, int64_t units,
+                           int64_t k, bool alone_on_sm) {
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    const thread_work work = work_of(variant, product);
+    const double cycles_each = (double)tcmm_threads_of(plan->variant) / ISSUE_LANES;
+    const double rounds = (double)tcmm_ceil_div(k, round_k_of(variant));
+    const double issuing = (rounds * work.round + work.tile) * cycles_each;
+    const double latency = variant->mode == TCMM_MODE_THIN ? model.thin_latency : model.fma_latency;
+    const double alone = rounds * fmax(latency, work.round * cycles_each * model.fma_alone) +
+                         (work.round + work.tile) * cycles_each;
     const int64_t on_each_sm = tcmm_ceil_div(units, plan->sms);
-    const int64_t resident =
-        alone_on_sm ? 1 : TCMM_FMA_BLOCKS_PER_SM(variant->tile_m, variant->tile_n);
-    const double busy = (double)on_each_sm * (rounds * round_cycles + fixed_cycles);
-    const double waiting =
-        (double)tcmm_ceil_div(on_each_sm, resident) *
-        ((rounds + 1) * (round_latency_cycles + round_cycles / 2) + fixed_cycles);
-    return fmax(busy, waiting);
+    return fmax((double)on_each_sm * issuing,
+                (double)tcmm_ceil_div(on_each_sm, alone_on_sm ? 1 : work.blocks_per_sm) * alone);
 }
 
 static double memory_us(const tcmm_product *product, const tcmm_facts *facts) {
     const double bytes = tcmm_input_bytes(product) + tcmm_output_bytes(product);
-    return bytes / (facts->memory_gbps * 1e3 * memory_efficiency);
+    return bytes / (facts->memory_gbps * 1e3 * model.fma_memory_share);
 }
 
 /* Threads store along rows, so a d that runs down its columns costs a transaction an element. */
@@ -71,10 +84,10 @@ double tcmm_fma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fact
     const int64_t step_k = step_k_of(product);
     const int64_t range_k = tcmm_ceil_div(tcmm_ceil_div(product->k, step_k), splits) * step_k;
     const bool alone_on_sm = plan->sms < facts->sms;
-    const double cycles = units_cycles(plan, work->partials.first_tile, product->k, alone_on_sm) +
-                          units_cycles(plan, ranges, range_k, alone_on_sm) +
-                          scatter_cycles(plan, product);
-    return launch_us + fmax(cycles / facts->clock_mhz, memory_us(product, facts));
+    const double cycles =
+        units_cycles(plan, product, work->partials.first_tile, product->k, alone_on_sm) +
+        units_cycles(plan, product, ranges, range_k, alone_on_sm) + scatter_cycles(plan, product);
+    return model.fma_launch_us + tcmm_slower(cycles / facts->clock_mhz, memory_us(product, facts));
 }
 
 /* Multiplies without overflow: a stride along an extent of 1 may hold anything. */
@@ -104,7 +117,7 @@ void tcmm_fma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
     const tcmm_product *product = &work->product;
     const tcmm_partials *partials = &work->partials;
-    const int slab_k = TCMM_FMA_SLAB_K(variant->tile_m, variant->tile_n);
+    const int slab_k = round_k_of(variant);
     const int64_t step_k = step_k_of(product);
     const tcmm_fma_params params = {.product = *product,
                                     .walk_a = walk_of(&product->a, slab_k, true),

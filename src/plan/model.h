@@ -3,6 +3,8 @@
 #ifndef TCMM_PLAN_MODEL_H
 #define TCMM_PLAN_MODEL_H
 
+#include <math.h>
+
 typedef struct {
 #define TCMM_FIGURE(name, value) double name;
 #include "plan/model.def"
@@ -18,5 +20,13 @@ static const tcmm_model model = {
 #undef TCMM_FIGURE
 };
 #endif
+
+/* Like the larger of the two, but rounded off where they meet, as real limits are. */
+static inline double tcmm_slower(double x, double y) {
+    const double larger = fmax(x, y);
+    if (larger == 0)
+        return 0;
+    return larger * pow(1 + pow(fmin(x, y) / larger, model.sharpness), 1 / model.sharpness);
+}
 
 #endif

@@ -21,12 +21,6 @@ typedef struct {
     double rows, cols; /* of the fullest tile */
 } launch;
 
-/* Like the larger of the two, but rounded off where they meet, as real limits are. */
-static double slower(double x, double y) {
-    const double larger = fmax(x, y);
-    return larger * pow(1 + pow(fmin(x, y) / larger, model.sharpness), 1 / model.sharpness);
-}
-
 /* ---- One SM ---- */
 
 /* What the Tensor Cores need for a step, at 1024 multiply-adds of 16 bits for each of the four. */
@@ -45,7 +39,7 @@ static double multiply_clocks(const launch *l) {
     if (is_lone && (promotes || turns))
         return busy + model.lone_step + model.lone_promotion;
     const double clocks = busy + model.step + promotes * model.promotion + turns * model.turning;
-    return is_lone ? slower(clocks, model.lone_step) : clocks;
+    return is_lone ? tcmm_slower(clocks, model.lone_step) : clocks;
 }
 
 /* What L2 must deliver for `rows` rows of a step. */
@@ -74,9 +68,10 @@ static double step_clocks(const launch *l) {
     const double bytes = step_bytes(l, true, l->rows) + step_bytes(l, false, l->cols);
     const double issuing =
         issue_clocks(l, &l->params.a, l->rows) + issue_clocks(l, &l->params.b, l->cols);
-    const double loading = slower(sharing * bytes / model.bytes_per_clock,
-                                  slower(issuing, model.latency / (l->params.stages - 1)));
-    return slower(sharing * multiply_clocks(l), loading) +
+    const double loading =
+        tcmm_slower(sharing * bytes / model.bytes_per_clock,
+                    tcmm_slower(issuing, model.latency / (l->params.stages - 1)));
+    return tcmm_slower(sharing * multiply_clocks(l), loading) +
            (l->plan->cluster_m * l->plan->cluster_n - 1) * model.multicast_step;
 }
 
@@ -129,7 +124,7 @@ static wave_clocks busiest_block(const launch *l) {
     /* Ping-pong consumers hide each other's epilogues, and so do two blocks on an SM. */
     double each = sum + epilogue / l->plan->blocks_per_sm;
     if (l->variant->mode == TCMM_MODE_PINGPONG)
-        each = slower(sum + model.pingpong_tile, (sum + epilogue) / 2);
+        each = tcmm_slower(sum + model.pingpong_tile, (sum + epilogue) / 2);
     if (l->plan->queued)
         each += (model.queued_block + epilogue) / TCMM_QUEUED_TILES / l->plan->blocks_per_sm;
     const double last =
@@ -260,14 +255,14 @@ double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     const double clock_mhz = loaded_clock * facts->clock_mhz;
     const double l2 = l2_bytes(&l);
     const double memory = memory_bytes(&l);
-    const double moving_us = slower(l2 / model.l2_bytes_per_us, memory_us(&l, memory));
+    const double moving_us = tcmm_slower(l2 / model.l2_bytes_per_us, memory_us(&l, memory));
     /* A part-filled last wave cannot use the bandwidth that the others left over. */
     const double last_share = (fmod(l.params.order.tiles - 1, l.blocks) + 1) / l.params.order.tiles;
     const double early_us =
-        last_share < 1 ? slower(clocks.early / clock_mhz, (1 - last_share) * moving_us) : 0;
-    const double busy_us = early_us + slower(clocks.last / clock_mhz, last_share * moving_us);
+        last_share < 1 ? tcmm_slower(clocks.early / clock_mhz, (1 - last_share) * moving_us) : 0;
+    const double busy_us = early_us + tcmm_slower(clocks.last / clock_mhz, last_share * moving_us);
     const double active_us = (clocks.early + clocks.last) / clock_mhz;
-    const double us = fixed_us(&l) + slower(busy_us, power_us(&l, active_us, l2, memory));
+    const double us = fixed_us(&l) + tcmm_slower(busy_us, power_us(&l, active_us, l2, memory));
     const bool splits_last_wave = plan->splits > 1 && l.params.whole_units > 0;
     return us * (1 + splits_last_wave * model.last_wave_split_loss);
 }

@@ -38,6 +38,8 @@ static const shape_kind shape_cycle[] = {SHAPE_MANY_TILES, SHAPE_DEEP, SHAPE_EDG
 static tcmm_dtype input_type(const tcmm_variant *row, test_rng *rng) {
     static const tcmm_dtype any[] = {TCMM_F32,  TCMM_F32,  TCMM_F16,  TCMM_BF16,
                                      TCMM_TF32, TCMM_E4M3, TCMM_E5M2, TCMM_F32FAST};
+    if (row->mode == TCMM_MODE_THIN)
+        return TCMM_F32;
     switch (row->input) {
     case TCMM_INPUT_F16: return TCMM_F16;
     case TCMM_INPUT_BF16: return TCMM_BF16;
@@ -150,6 +152,8 @@ static uint64_t seed_of(const char *name) {
 static int check_row(void *context, int index) {
     row_list *list = context;
     const tcmm_variant *row = list->rows[index];
+    if (gpu_is_checked_run()) /* these are slow enough to be cut short */
+        fprintf(stderr, "starting %s\n", row->name);
     test_rng rng = {seed_of(row->name)};
     plan_survey survey = {
         .rng = {test_random(&rng)}, .plans_per_case = PLANS_PER_CASE, .patience = FAILURES_PER_ROW};

@@ -103,7 +103,7 @@ int gpu_scaled(int count) {
     return (count * gpu.percent + 99) / 100;
 }
 
-static bool is_checked_run(void) {
+bool gpu_is_checked_run(void) {
     return gpu.percent < 100;
 }
 
@@ -118,7 +118,7 @@ typedef struct {
 
 static void *work(void *argument) {
     task_queue *queue = argument;
-    if (!is_checked_run())
+    if (!gpu_is_checked_run())
         arena_open(gpu.device);
     for (int index = queue->next++; index < queue->count && queue->failures < queue->patience;
          index = queue->next++)
@@ -147,7 +147,7 @@ int gpu_for_each(int count, int patience, gpu_task *task, void *context) {
     assert_int_equal(sched_getaffinity(0, sizeof cores, &cores), 0);
     pthread_t workers[MAX_WORKERS];
     /* racecheck stalls if one thread loads a kernel while another's runs. */
-    const int wanted = is_checked_run() && count > 1 ? 1 : count;
+    const int wanted = gpu_is_checked_run() && count > 1 ? 1 : count;
     int started = 0;
     for (int core = 0; core < CPU_SETSIZE && started < MAX_WORKERS && started < wanted; core++)
         if (CPU_ISSET(core, &cores))
@@ -167,8 +167,8 @@ tcmm_options gpu_options_with_workspace(size_t offset, size_t bytes) {
 }
 
 tcmm_options gpu_options(void) {
-    return is_checked_run() ? (tcmm_options){.size = sizeof(tcmm_options)}
-                            : gpu_options_with_workspace(0, TCMM_MAX_WORKSPACE_BYTES);
+    return gpu_is_checked_run() ? (tcmm_options){.size = sizeof(tcmm_options)}
+                                : gpu_options_with_workspace(0, TCMM_MAX_WORKSPACE_BYTES);
 }
 
 /* After a fault the context is useless, and every later case would fail. */
@@ -231,7 +231,7 @@ bool gpu_execute(case_run *run, const tcmm_options *options) {
     pthread_mutex_lock(&gpu.turn);
     (void)snprintf(gpu.running, sizeof gpu.running, "%s [%s]: HANG, with an SM limit of %d\n",
                    text.text, run->plan, options->sm_limit);
-    alarm(is_checked_run() ? CHECKED_HANG_SECONDS : HANG_SECONDS);
+    alarm(gpu_is_checked_run() ? CHECKED_HANG_SECONDS : HANG_SECONDS);
     const bool ran = take_turn(run, options, &plan);
     alarm(0);
     pthread_mutex_unlock(&gpu.turn);

@@ -33,7 +33,10 @@ void gpu_require_hopper(void);
 /* TCMM_TEST_PERCENT of `count`, rounded up. */
 int gpu_scaled(int count);
 
-/* Calls `task` for each index below `count`, on every core, and returns the sum of its failures.
+/* Whether that is under 100, as it is for a memory checker. */
+bool gpu_is_checked_run(void);
+
+/* Calls `task` for each index below `count`, on every core unless checked, and sums its failures.
  * No more tasks start after `patience` failures. Tasks must not use cmocka. */
 typedef int gpu_task(void *context, int index);
 int gpu_for_each(int count, int patience, gpu_task *task, void *context);

@@ -9,6 +9,10 @@
 #define TCMM_FMA_SLAB_K(tile_m, tile_n) ((tile_m) * (tile_n) > 64 * 64 ? 8 : 32)
 #define TCMM_FMA_BLOCKS_PER_SM(tile_m, tile_n) ((tile_m) * (tile_n) > 64 * 64 ? 2 : 3)
 
+/* The same for the thin kernel, where more columns take more registers. */
+#define TCMM_THIN_ROUND_K(tile_n) ((tile_n) > 4 ? 128 : 256)
+#define TCMM_THIN_BLOCKS_PER_SM 2
+
 /* How to read an operand. A line runs in the direction in which elements lie closer in memory. */
 typedef struct {
     int64_t element_stride, line_stride, slab_stride; /* in bytes */

@@ -1,17 +1,12 @@
-/* How the fma kernel brings operands to shared memory. A slab is `extent` rows x SLAB_K of k, as
+/* How the tiled kernel brings operands to shared memory. A slab is `extent` rows x SLAB_K of k, as
  * f32 or s32 with rows adjacent. Each thread loads runs of four elements into registers while the
  * block multiplies the slab before, and stores them afterwards. */
 #pragma once
 
-#include "kernels/element.cuh"
-#include "kernels/fma/params.h"
-#include "kernels/variants.h"
+#include "kernels/fma/unit.cuh"
 
 enum {
-    THREADS = 32 * TCMM_GROUPS,
-    WHOLE_SUMS = TCMM_INPUT == TCMM_INPUT_S8,
     SLAB_K = TCMM_FMA_SLAB_K(TCMM_TILE_M, TCMM_TILE_N),
-    RUN = 4,
     MOST_RUNS = TCMM_TILE_M * SLAB_K / RUN / THREADS /* for each thread */
 };
 
@@ -60,13 +55,6 @@ TCMM_DEVICE slab_reader slab_reader_at(const tcmm_view *view, const tcmm_fma_wal
     return reader;
 }
 
-TCMM_DEVICE void load_run(const tcmm_fma_walk *walk, const char *address, int count, int bytes,
-                          uint32_t bits[RUN]) {
-#pragma unroll
-    for (int i = 0; i < RUN; i++, address += walk->element_stride)
-        bits[i] = i < count ? load_bits(address, 0, bytes) : walk->padding;
-}
-
 /* Starts the loads of the next slab, of which `depth` of k lies inside the operand. */
 TCMM_DEVICE void slab_load(slab_reader *reader, int depth, slab_runs *runs) {
     const tcmm_fma_walk *walk = reader->walk;
@@ -81,11 +69,7 @@ TCMM_DEVICE void slab_load(slab_reader *reader, int depth, slab_runs *runs) {
         uint32_t *bits = runs->bits[run];
         const int bytes = WHOLE_SUMS ? 1 : walk->bytes;
         if (!WHOLE_SUMS && walk->vector && count >= RUN) {
-            const uint4 vector = *(const uint4 *)address;
-            bits[0] = vector.x;
-            bits[1] = vector.y;
-            bits[2] = vector.z;
-            bits[3] = vector.w;
+            read_vector(address, bits);
         } else if (bytes == 4) {
             load_run(walk, address, count, 4, bits);
         } else if (bytes == 2) {

@@ -43,15 +43,6 @@ TCMM_DEVICE uint4 neutral_quad(bool whole) {
     return make_uint4(bits, bits, bits, bits);
 }
 
-TCMM_DEVICE uint32_t add_sums(uint32_t x, uint32_t y, bool whole) {
-    return whole ? x + y : __float_as_uint(__fadd_rn(__uint_as_float(x), __uint_as_float(y)));
-}
-
-TCMM_DEVICE uint4 add_quads(uint4 x, uint4 y, bool whole) {
-    return make_uint4(add_sums(x.x, y.x, whole), add_sums(x.y, y.y, whole),
-                      add_sums(x.z, y.z, whole), add_sums(x.w, y.w, whole));
-}
-
 /* Keeps quads off each other's banks, whether they are taken along rows or down columns. */
 TCMM_DEVICE uint32_t swizzle_slot(uint32_t slot) {
     return slot ^ slot / 8 % 8;
