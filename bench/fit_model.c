@@ -25,6 +25,8 @@ static const struct {
 
 enum {
     FIGURES = sizeof figures / sizeof *figures,
+    MOST_RUNS = 8,
+    UNKNOWNS = FIGURES + MOST_RUNS - 1,
     MOST_ITERATIONS = 30,
     HELD_OUT_EVERY = 4,
     CASE_RESIDUALS = 2 /* besides one for each plan */
@@ -33,9 +35,9 @@ enum {
 /* Errors are logarithms of ratios. These weigh them against the error in a raced plan's rank. */
 static const double screened_weight = 0.4;
 static const double level_weight = 0.5; /* of the error that all of a case's plans share */
-static const double loss_weight = 0.5;
-static const double change_weight = 0.07; /* holds a figure that the runs say little about */
-static const double outlier = 0.1;        /* errors past this count in proportion, not squared */
+static const double loss_weight = 0.35;
+static const double change_weight = 0.1; /* holds a figure that the runs say little about */
+static const double outlier = 0.1;       /* errors past this count in proportion, not squared */
 static const double pick_blur = 0.012; /* estimates this close share the pick: a slope to follow */
 
 /* An unknown is this plus the log of a figure's change. MINPACK's steps are relative to it. */
@@ -50,9 +52,23 @@ static bool is_held_out(size_t index) {
     return index % HELD_OUT_EVERY == HELD_OUT_EVERY - 1;
 }
 
+/* Short runs stay under the power limit, so each has its own level. The first run's is kept. */
+static double power_levels[MOST_RUNS];
+
 static void set_figures(const double *unknowns) {
     for (int i = 0; i < FIGURES; i++)
         *figures[i].value = figures[i].start * (unknowns ? exp(unknowns[i] - unchanged) : 1);
+    for (int run = 0; run < MOST_RUNS; run++)
+        power_levels[run] =
+            model.power_level *
+            (unknowns && run > 0 ? exp(unknowns[FIGURES + run - 1] - unchanged) : 1);
+}
+
+static const plan_sample *estimate(sample_case *product) {
+    model.power_level = power_levels[product->run];
+    const plan_sample *pick = sample_estimate(product);
+    model.power_level = power_levels[0];
+    return pick;
 }
 
 /* ---- Residuals ---- */
@@ -73,7 +89,7 @@ static double blurred_loss(const sample_case *product, const plan_sample *pick) 
 }
 
 static double *write_residuals(sample_case *product, double *to) {
-    const plan_sample *pick = sample_estimate(product);
+    const plan_sample *pick = estimate(product);
     const plan_sample *end = product->plans + product->count;
     double level = 0;
     double raced = 0;
@@ -109,22 +125,22 @@ static int residuals(void *context, int count, int unknown_count, const double *
 
 static void fit_figures(sample_set *set, bool holds_out) {
     fitting fit = {set, holds_out};
-    size_t count = FIGURES;
+    size_t count = UNKNOWNS;
     for (size_t i = 0; i < set->count; i++)
         count += set->cases[i].count + CASE_RESIDUALS;
-    double *values = cli_allocate(count * (2 + FIGURES), sizeof *values);
-    double unknowns[FIGURES];
-    double scales[FIGURES];
-    double work[4][FIGURES];
-    int pivots[FIGURES];
+    double *values = cli_allocate(count * (2 + UNKNOWNS), sizeof *values);
+    double unknowns[UNKNOWNS];
+    double scales[UNKNOWNS];
+    double work[4][UNKNOWNS];
+    int pivots[UNKNOWNS];
     int calls = 0;
-    for (int i = 0; i < FIGURES; i++) {
+    for (int i = 0; i < UNKNOWNS; i++) {
         unknowns[i] = unchanged;
         scales[i] = 1;
     }
     /* Stopping at the limit is no failure: `unknowns` always holds the best found. */
-    (void)lmdif(residuals, &fit, (int)count, FIGURES, unknowns, values, 1e-5, 1e-6, 0,
-                MOST_ITERATIONS * FIGURES, 1e-10, scales, 2, 0.01, 0, &calls, values + 2 * count,
+    (void)lmdif(residuals, &fit, (int)count, UNKNOWNS, unknowns, values, 1e-5, 1e-6, 0,
+                MOST_ITERATIONS * UNKNOWNS, 1e-10, scales, 2, 0.01, 0, &calls, values + 2 * count,
                 (int)count, pivots, work[0], work[1], work[2], work[3], values + count);
     set_figures(unknowns);
     free(values);
@@ -137,7 +153,7 @@ static void report(const char *title, sample_set *set, bool held_out_only) {
     for (size_t i = 0; i < set->count; i++) {
         if (held_out_only && !is_held_out(i))
             continue;
-        const plan_sample *pick = sample_estimate(&set->cases[i]);
+        const plan_sample *pick = estimate(&set->cases[i]);
         loss += expm1(pick->log_time - set->cases[i].best_log_time);
         error += fabs(expm1(pick->log_estimate - pick->log_time));
         count++;
@@ -184,8 +200,9 @@ static int fit_and_rewrite(sample_set *set, const char *path) {
 }
 
 int main(int argc, char **argv) {
-    if (argc < 3)
-        return cli_fail(CLI_BAD_INPUT, "usage: fit_model MODEL.def RUN.json...");
+    if (argc < 3 || argc > 2 + MOST_RUNS)
+        return cli_fail(CLI_BAD_INPUT, "usage: fit_model MODEL.def RUN.json..., with up to %d runs",
+                        MOST_RUNS);
     set_figures(NULL);
     sample_set set = {0};
     int code = CLI_OK;

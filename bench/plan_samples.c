@@ -55,7 +55,8 @@ static void add_case(const bench_result *result, sample_set *set) {
     if (!result->verified || !best || tcmm_validate_op(&given, false, &to.op) != TCMM_OK)
         return;
     to.best_us = best->measured_us;
-    to.product = (sample_case){cli_allocate(result->plan_count, sizeof(plan_sample)), 0, INFINITY};
+    to.product = (sample_case){cli_allocate(result->plan_count, sizeof(plan_sample)), 0, INFINITY,
+                               set->runs};
     const tcmm_limits limits = {.workspace_bytes = TCMM_MAX_WORKSPACE_BYTES};
     tcmm_plan_enumerate(&to.op, &tcmm_h100_facts, &limits, collect, &to);
     if (isinf(to.product.best_log_time)) {
@@ -73,6 +74,7 @@ int samples_read(const char *path, sample_set *set) {
     for (size_t i = 0; code == CLI_OK && i < results.count; i++)
         add_case(&results.items[i], set);
     results_free(&results);
+    set->runs++;
     if (code == CLI_OK && set->count == before)
         code = cli_fail(CLI_BAD_INPUT, "%s: no case has times from --all-kernels", path);
     return code;

@@ -19,11 +19,13 @@ typedef struct {
     plan_sample *plans;
     size_t count;
     double best_log_time;
+    int run;
 } sample_case;
 
 typedef struct {
     sample_case *cases;
     size_t count;
+    int runs;
 } sample_set;
 
 /* Adds a run's verified cases, less any plan that the planner no longer lists. */

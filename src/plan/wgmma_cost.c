@@ -37,7 +37,7 @@ static double multiply_clocks(const launch *l) {
     const double busy = instruction_clocks(
         variant, fmax(variant->tile_n / 2.0, model.narrow_instruction + variant->tile_n / 4.0));
     if (is_lone && (promotes || turns))
-        return busy + model.lone_step + model.lone_promotion;
+        return busy + model.lone_step + (turns ? model.lone_turning : model.lone_promotion);
     const double clocks = busy + model.step + promotes * model.promotion + turns * model.turning;
     return is_lone ? tcmm_slower(clocks, model.lone_step) : clocks;
 }
@@ -59,8 +59,9 @@ static double issue_clocks(const launch *l, const tcmm_wgmma_operand *operand, d
     if (!operand->transposed)
         return model.box * l->variant->depth * operand->tma_rows / operand->share_rows;
     const double box_rows = (double)TCMM_PANEL_BYTES / tcmm_view_bytes(&l->params.product.a);
+    const double missing = fmax(0, 1 - rows / box_rows); /* TMA is slow to fill with zeros */
     return model.transposed_box * ceil(rows / box_rows) * box_rows / operand->share_rows +
-           (rows < box_rows) * model.short_box;
+           missing * model.short_box * operand->share_rows / box_rows;
 }
 
 static double step_clocks(const launch *l) {
@@ -92,7 +93,9 @@ static double store_clocks(const launch *l) {
         fmin(ceil(l->rows / TCMM_WGMMA_ROWS), (double)l->variant->tile_m / TCMM_WGMMA_ROWS / team);
     const double row_bytes = l->cols * bytes;
     if (l->params.store_limit && l->params.store_transposed)
-        return row_bytes * (l->rows * model.transposed_byte + strips * model.strip_byte);
+        return row_bytes *
+               (l->rows * model.transposed_byte +
+                strips * (bytes == 4 ? model.wide_turned_strip_byte : model.turned_strip_byte));
     if (l->params.store_limit)
         return row_bytes * (l->rows * model.box_byte + strips * model.strip_byte) +
                strips * (l->variant->tile_n * bytes % TCMM_PANEL_BYTES != 0) * model.narrow_box;
@@ -124,7 +127,8 @@ static wave_clocks busiest_block(const launch *l) {
     /* Ping-pong consumers hide each other's epilogues, and so do two blocks on an SM. */
     double each = sum + epilogue / l->plan->blocks_per_sm;
     if (l->variant->mode == TCMM_MODE_PINGPONG)
-        each = tcmm_slower(sum + model.pingpong_tile, (sum + epilogue) / 2);
+        each = tcmm_slower(sum + model.pingpong_tile + epilogue * model.pingpong_exposed,
+                           (sum + epilogue) / 2);
     if (l->plan->queued)
         each += (model.queued_block + epilogue) / TCMM_QUEUED_TILES / l->plan->blocks_per_sm;
     const double last =
@@ -134,18 +138,19 @@ static wave_clocks busiest_block(const launch *l) {
 
 /* ---- All SMs ---- */
 
+/* Multicast saves less than half, since neighbouring SMs' requests for a line are merged anyway. */
 static double l2_bytes(const launch *l) {
     const tcmm_wgmma_params *p = &l->params;
-    const tcmm_product *product = &p->product;
-    const double a = step_bytes(l, true, (double)product->m) * p->order.cols *
-                     (p->order.cluster_n == 2 ? model.a_multicast_share : model.a_share);
-    const double b = step_bytes(l, false, (double)product->n) * p->order.rows *
-                     (p->order.cluster_m == 2 ? model.b_multicast_share : 1);
-    /* Requests for the same line from neighbouring SMs are merged, and splitting k parts them. */
-    const double weight = p->cluster_k > 1      ? model.cluster_split_l2_weight
-                          : p->whole_units == 0 ? model.split_l2_weight
-                                                : 1;
-    return weight * (a + b) * p->steps * (double)product->batch;
+    const double a = step_bytes(l, true, (double)p->product.m) * p->order.cols *
+                     (p->order.cluster_n == 2 ? model.a_multicast_weight : model.a_weight);
+    const double b = step_bytes(l, false, (double)p->product.n) * p->order.rows *
+                     (p->order.cluster_m == 2 ? model.b_multicast_weight : 1);
+    const double both =
+        p->order.cluster_m * p->order.cluster_n == 4 ? model.both_multicast_weight : 1;
+    const double split = p->cluster_k > 1      ? model.cluster_split_l2_weight
+                         : p->whole_units == 0 ? model.split_l2_weight
+                                               : 1;
+    return both * split * (a + b) * p->steps * (double)p->product.batch;
 }
 
 static double read_bytes(const launch *l, bool of_a) {
@@ -184,24 +189,54 @@ static double reread_bytes(const launch *l) {
 
 static double memory_bytes(const launch *l) {
     const tcmm_wgmma_params *p = &l->params;
-    const double weight = model.write_weight + !p->store_limit * model.ragged_write_weight +
-                          p->store_transposed * model.transposed_write_weight;
+    const tcmm_view *d = &p->product.out.d;
+    /* Where tiles of d share lines, L2 may write those back twice. */
+    const double run_bytes = (p->store_transposed ? l->rows : l->cols) * tcmm_view_bytes(d);
+    const double shared_lines = tcmm_straddles_lines(d, p->store_transposed) * TCMM_PANEL_BYTES /
+                                fmax(run_bytes, TCMM_PANEL_BYTES);
+    const double weight =
+        model.write_weight +
+        !p->store_limit * (model.ragged_write_weight + shared_lines * model.ragged_line_weight) +
+        shared_lines * model.shared_line_weight +
+        p->store_transposed * model.transposed_write_weight;
     return read_bytes(l, true) + read_bytes(l, false) + reread_bytes(l) * model.reread_weight +
            tcmm_output_bytes(&p->product) * weight;
 }
 
+/* Whether the next kernel has room to set up while this one runs. */
+static bool leaves_room(const launch *l) {
+    const bool is_half_an_sm =
+        tcmm_wgmma_is_small(l->variant) &&
+        2 * tcmm_wgmma_shared_bytes(l->variant, &l->params) <= (uint32_t)l->facts->shared_bytes;
+    return l->plan->blocks_per_sm == 1 && (is_half_an_sm || 2.0 * l->params.units <= l->blocks);
+}
+
+/* Busy memory serves each SM, and each pair of SMs, alike. Those with more blocks finish late. */
+static double imbalance_loss(const launch *l) {
+    const double for_each_sm = l->params.units * l->plan->blocks_per_sm / l->blocks;
+    if (for_each_sm <= 1) {
+        const double idle = 1 - l->params.units / (double)l->facts->sms;
+        return idle * idle *
+               (idle >= 0.5      ? model.idle_sm_loss
+                : leaves_room(l) ? model.uneven_pair_loss
+                                 : model.uneven_full_pair_loss);
+    }
+    const double excess = ceil(for_each_sm) / for_each_sm - 1;
+    return excess *
+           (model.uneven_sm_loss +
+            excess * (l->plan->blocks_per_sm > 1 ? model.doubled_sm_loss : model.last_wave_loss));
+}
+
 static double memory_us(const launch *l, double bytes) {
-    const double blocks = fmin(l->blocks, l->params.units);
-    const double in_flight = blocks * l->params.stages * l->params.stage_bytes;
-    const double idle = fmax(0, 1 - blocks / l->facts->sms);
-    const double for_each_sm = fmax(1, (double)l->params.units / l->plan->sms);
+    const tcmm_plan *plan = l->plan;
+    const double in_flight =
+        fmin(l->blocks, l->params.units) * l->params.stages * l->params.stage_bytes;
     /* A short ring runs dry now and then, and so does one that waits for a partner's. */
-    const bool multicasts = l->plan->cluster_m * l->plan->cluster_n > 1;
-    const double shallow = (model.shallow_ring_loss + multicasts * model.shallow_multicast_loss) /
-                           l->params.stages / l->plan->blocks_per_sm;
-    const double loss = shallow + model.uneven_sm_loss * (ceil(for_each_sm) / for_each_sm - 1) +
-                        model.crowding * in_flight / 1e6 + model.idle_sm_loss * idle * idle -
-                        l->plan->queued * model.queued_saving;
+    const bool multicasts = plan->cluster_m * plan->cluster_n > 1;
+    const double dry = (model.shallow_ring_loss + multicasts * model.shallow_multicast_loss) /
+                       (l->params.stages * plan->blocks_per_sm);
+    const double loss = imbalance_loss(l) + dry + model.crowding * in_flight / 1e6 -
+                        plan->queued * model.queued_saving;
     return bytes * (1 + loss) / (model.memory_share * 1e3 * l->facts->memory_gbps);
 }
 
@@ -214,6 +249,8 @@ static double power_us(const launch *l, double busy_us, double l2, double memory
                         ((double)l->params.order.tiles * variant->tile_m * variant->tile_n);
     const double filled = (double)l->params.order.tiles * l->params.steps * l->params.stage_bytes;
     double factor = variant->mode == TCMM_MODE_PINGPONG ? model.power_pingpong : 1;
+    if (variant->tile_m > 128)
+        factor *= model.power_tall;
     if (tcmm_view_bytes(&l->params.product.a) != 2)
         factor *= variant->input == TCMM_INPUT_TF32 ? model.power_tf32 : model.power_8_bit;
     const double each = variant->tile_n / 2.0 * model.power_instruction * (0.5 + 0.5 * used) +
@@ -225,17 +262,13 @@ static double power_us(const launch *l, double busy_us, double l2, double memory
 
 static double fixed_us(const launch *l) {
     const tcmm_plan *plan = l->plan;
-    /* With room for it beside the kernel before, a kernel sets up while that one runs. */
-    const bool has_room =
-        tcmm_wgmma_is_small(l->variant) &&
-        2 * tcmm_wgmma_shared_bytes(l->variant, &l->params) <= (uint32_t)l->facts->shared_bytes;
-    const bool overlaps =
-        plan->blocks_per_sm == 1 && (has_room || 2.0 * l->params.units <= l->blocks);
     const double set_up_us =
         model.set_up_us +
         (plan->cluster_m * plan->cluster_n * plan->cluster_k - 1) * model.cluster_set_up_us;
-    return model.launch_us + !overlaps * set_up_us + (plan->blocks_per_sm > 1) * model.doubling_us +
+    return model.launch_us + !leaves_room(l) * set_up_us +
+           (plan->blocks_per_sm > 1) * model.doubling_us +
            (l->params.a.fetch_boxes + l->params.b.fetch_boxes) * model.direct_us +
+           (leaves_room(l) && plan->splits > 1) * model.crowded_reduce_us +
            l->variant->tile_n * l->variant->tile_m / 128.0 /
                (l->variant->mode == TCMM_MODE_PINGPONG ? 1 : l->variant->groups) *
                model.cold_sum_us +
@@ -262,7 +295,8 @@ double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
         last_share < 1 ? tcmm_slower(clocks.early / clock_mhz, (1 - last_share) * moving_us) : 0;
     const double busy_us = early_us + tcmm_slower(clocks.last / clock_mhz, last_share * moving_us);
     const double active_us = (clocks.early + clocks.last) / clock_mhz;
-    const double us = fixed_us(&l) + tcmm_slower(busy_us, power_us(&l, active_us, l2, memory));
+    const double us = fixed_us(&l) +
+                      tcmm_slower(busy_us, model.power_level * power_us(&l, active_us, l2, memory));
     const bool splits_last_wave = plan->splits > 1 && l.params.whole_units > 0;
     return us * (1 + splits_last_wave * model.last_wave_split_loss);
 }
