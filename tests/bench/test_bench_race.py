@@ -74,6 +74,14 @@ def test_a_feature_is_verified_and_timed_against_the_plain_product(toy, flags):
     assert done.stderr.split()[-1] == "+10.0%"
 
 
+def test_no_row_of_a_repeats_a_column_of_b(toy):
+    # a's size is within a few elements of the random numbers' period. An H100's truncation, which
+    # reproducible mode has, would put a sum of squares outside the bound for a random sum.
+    flags = ["--shape", "256x256x4096", "--a", "col", "--b", "row", "--out", "f32"]
+    _, (case,) = toy(*flags, "--reproducible", "--rounds", "1", libraries=TOYS[:1])
+    assert case["verified"], case["error"]
+
+
 def test_all_kernels_finds_a_better_plan(toy, plans):
     done, (case,) = toy(*SMALL, "--all-kernels", TOY_FAST_PLAN=plans[-1])
     assert case["verified"], case["error"]

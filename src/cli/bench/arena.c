@@ -14,15 +14,16 @@ enum {
     MAX_COPIES = 512,
     BIAS_PERIOD = 7,
     POOL_SEED = 1,
+    BOTH_POOLS = 2 * POOL_LENGTH,
     SPARE_BYTES = 512 << 20 /* left to cuBLAS, graphs and kernels */
 };
 static const double rotation_bytes = 200e6; /* four times an H100's L2 */
 static const size_t workspaces_bytes = TCMM_MAX_WORKSPACE_BYTES + BASELINE_WORKSPACE_BYTES;
 
-/* After the workspaces come the copies of a and b, the copies of d, and a bias. Doubles hold the
- * sizes of any case, and are exact for those that fit. */
+/* After the workspaces come the copies of a, of b and of d, and a bias. Doubles hold the sizes of
+ * any case, and are exact for those that fit. */
 typedef struct {
-    double a_bytes, input_pitch, output_pitch, copies, total;
+    double a_pitch, b_pitch, d_pitch, copies, total;
 } placement;
 
 static double aligned_bytes(int64_t rows, int64_t cols, int64_t batch, tcmm_dtype dtype) {
@@ -31,11 +32,11 @@ static double aligned_bytes(int64_t rows, int64_t cols, int64_t batch, tcmm_dtyp
 }
 
 static placement place(const bench_shape *shape) {
-    placement at = {.a_bytes = aligned_bytes(shape->m, shape->k, shape->batch, shape->in),
-                    .output_pitch = aligned_bytes(shape->m, shape->n, shape->batch, shape->out)};
-    at.input_pitch = at.a_bytes + aligned_bytes(shape->k, shape->n, shape->batch, shape->in);
+    placement at = {.a_pitch = aligned_bytes(shape->m, shape->k, shape->batch, shape->in),
+                    .b_pitch = aligned_bytes(shape->k, shape->n, shape->batch, shape->in),
+                    .d_pitch = aligned_bytes(shape->m, shape->n, shape->batch, shape->out)};
     at.copies = fmin(ceil(rotation_bytes / shape_bytes(shape)), MAX_COPIES);
-    at.total = (double)workspaces_bytes + at.copies * (at.input_pitch + at.output_pitch) +
+    at.total = (double)workspaces_bytes + at.copies * (at.a_pitch + at.b_pitch + at.d_pitch) +
                aligned_bytes(1, shape->n, 1, shape->out);
     return at;
 }
@@ -75,15 +76,15 @@ static const random_pool *pool_of(bench_arena *arena, tcmm_dtype dtype) {
     random_pool *pool = &arena->pools[dtype];
     if (pool->values)
         return pool;
-    pool->elements = cli_allocate(POOL_LENGTH, tcmm_dtype_bytes(dtype));
-    pool->values = cli_allocate(POOL_LENGTH, sizeof *pool->values);
+    pool->elements = cli_allocate(BOTH_POOLS, tcmm_dtype_bytes(dtype));
+    pool->values = cli_allocate(BOTH_POOLS, sizeof *pool->values);
     if (dtype == TCMM_S8) {
-        for (size_t i = 0; i < POOL_LENGTH; i++)
+        for (size_t i = 0; i < BOTH_POOLS; i++)
             ((uint8_t *)pool->elements)[i] = (uint8_t)cli_random(POOL_SEED, i);
     } else {
-        cli_fill_normal(pool->elements, dtype, POOL_LENGTH, POOL_SEED);
+        cli_fill_normal(pool->elements, dtype, BOTH_POOLS, POOL_SEED);
     }
-    tcmm_convert(pool->values, TCMM_F32, pool->elements, dtype, POOL_LENGTH);
+    tcmm_convert(pool->values, TCMM_F32, pool->elements, dtype, BOTH_POOLS);
     return pool;
 }
 
@@ -105,15 +106,19 @@ bool arena_place(bench_arena *arena, const bench_shape *shape, bench_operands *o
     if (at.total > (double)arena->bytes)
         return bench_fail("needs %.4g GiB, more than the GPU has free", at.total / (1 << 30));
     const random_pool *pool = pool_of(arena, cli_storage_type(shape->in));
-    *operands = (bench_operands){shape_op(shape), (size_t)at.input_pitch, (size_t)at.output_pitch,
-                                 (int)at.copies, pool->values};
-    char *inputs = arena->memory + workspaces_bytes;
-    const size_t input_bytes = (size_t)(at.copies * at.input_pitch);
-    operands->op.a.data = inputs;
-    operands->op.b.data = inputs + (size_t)at.a_bytes;
-    operands->op.d.data = inputs + input_bytes;
-    return repeat(arena->gpu, inputs, input_bytes, pool->elements,
-                  POOL_LENGTH * tcmm_dtype_bytes(shape->in));
+    *operands = (bench_operands){shape_op(shape),           (size_t)at.a_pitch, (size_t)at.b_pitch,
+                                 (size_t)at.d_pitch,        (int)at.copies,     pool->values,
+                                 pool->values + POOL_LENGTH};
+    const size_t a_bytes = (size_t)(at.copies * at.a_pitch);
+    const size_t b_bytes = (size_t)(at.copies * at.b_pitch);
+    const size_t pool_bytes = POOL_LENGTH * tcmm_dtype_bytes(shape->in);
+    char *a = arena->memory + workspaces_bytes;
+    operands->op.a.data = a;
+    operands->op.b.data = a + a_bytes;
+    operands->op.d.data = a + a_bytes + b_bytes;
+    return repeat(arena->gpu, a, a_bytes, pool->elements, pool_bytes) &&
+           repeat(arena->gpu, a + a_bytes, b_bytes, (const char *)pool->elements + pool_bytes,
+                  pool_bytes);
 }
 
 /* Small whole numbers, which every type holds exactly. */
@@ -127,7 +132,7 @@ bool arena_add_bias(bench_arena *arena, const bench_operands *operands, tcmm_op 
     for (int i = 0; i < BIAS_PERIOD; i++)
         values[i] = bias_value(i);
     const size_t element_bytes = tcmm_dtype_bytes(op->d.dtype);
-    char *bias = (char *)operands->op.d.data + (size_t)operands->copies * operands->output_pitch;
+    char *bias = (char *)operands->op.d.data + (size_t)operands->copies * operands->d_pitch;
     op->bias.data = bias;
     tcmm_convert(elements, op->d.dtype, values, TCMM_F32, BIAS_PERIOD);
     return repeat(arena->gpu, bias, (size_t)op->d.cols * element_bytes, elements,
@@ -137,8 +142,8 @@ bool arena_add_bias(bench_arena *arena, const bench_operands *operands, tcmm_op 
 
 tcmm_op operands_copy(const bench_operands *operands, const tcmm_op *op, int copy) {
     tcmm_op moved = *op;
-    moved.a.data = (char *)operands->op.a.data + (size_t)copy * operands->input_pitch;
-    moved.b.data = (char *)operands->op.b.data + (size_t)copy * operands->input_pitch;
-    moved.d.data = (char *)operands->op.d.data + (size_t)copy * operands->output_pitch;
+    moved.a.data = (char *)operands->op.a.data + (size_t)copy * operands->a_pitch;
+    moved.b.data = (char *)operands->op.b.data + (size_t)copy * operands->b_pitch;
+    moved.d.data = (char *)operands->op.d.data + (size_t)copy * operands->d_pitch;
     return moved;
 }

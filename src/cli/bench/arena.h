@@ -1,5 +1,7 @@
-/* One allocation that holds every case's operands in turn. Inputs repeat a pool of random numbers
- * whose length is prime, so that they cost only copies on the GPU and the host knows each one. */
+/* One allocation that holds every case's operands in turn. An input repeats a pool of random
+ * numbers whose length is prime, so that it costs only copies on the GPU and the host knows each
+ * element. a and b have a pool each: with one, a row could meet itself, and its sum would not be
+ * random. */
 #ifndef TCMM_CLI_BENCH_ARENA_H
 #define TCMM_CLI_BENCH_ARENA_H
 
@@ -9,8 +11,8 @@
 enum { POOL_LENGTH = 1048573, POOL_TYPES = TCMM_S8 + 1 };
 
 typedef struct {
-    void *elements;
-    float *values; /* the same numbers */
+    void *elements; /* a's, then b's */
+    float *values;  /* the same numbers */
 } random_pool;
 
 typedef struct {
@@ -23,9 +25,9 @@ typedef struct {
 /* Copies of one case's operands. Launches take them in turn, so that none is found in L2. */
 typedef struct {
     tcmm_op op; /* on the first copy */
-    size_t input_pitch, output_pitch;
+    size_t a_pitch, b_pitch, d_pitch;
     int copies;
-    const float *pool; /* element i from op.a.data is pool[i % POOL_LENGTH] */
+    const float *a_pool, *b_pool; /* element i from op.a.data is a_pool[i % POOL_LENGTH] */
 } bench_operands;
 
 /* Makes room for the largest of `shapes` that the GPU can hold. */

@@ -122,8 +122,9 @@ bool time_briefly(bench_track *track, contender *field, size_t count) {
         ready += own->graph != NULL;
         least_us = fmin(least_us, who->us);
     }
-    /* A first run pays for fetching the kernel's code, which only short products notice. */
-    const bool ok = ready == 0 || run_lanes(lanes, ready, least_us < 2 * BRIEF_US ? 2 : 1, true);
+    /* A first run pays for fetching the kernel's code, which only short products notice. Long ones
+     * notice the clock, which drifts as they run, so they go there and back. */
+    const bool ok = ready == 0 || run_lanes(lanes, ready, 2, least_us < BRIEF_US);
     free_lanes(track->gpu, lanes, ready);
     return ok;
 }

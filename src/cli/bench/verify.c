@@ -82,16 +82,14 @@ static dot_product dot(const bench_operands *operands, int64_t index) {
     const int64_t item = index / op->d.batch_stride;
     const int64_t row = index % op->d.batch_stride / op->d.cols;
     const int64_t col = index % op->d.cols;
-    const int64_t b_start =
-        ((char *)op->b.data - (char *)op->a.data) / (int64_t)tcmm_dtype_bytes(op->a.dtype);
     const int64_t a_step = op->a.col_stride % POOL_LENGTH;
     const int64_t b_step = op->b.row_stride % POOL_LENGTH;
     int64_t a = (item * op->a.batch_stride + row * op->a.row_stride) % POOL_LENGTH;
-    int64_t b = (b_start + item * op->b.batch_stride + col * op->b.col_stride) % POOL_LENGTH;
+    int64_t b = (item * op->b.batch_stride + col * op->b.col_stride) % POOL_LENGTH;
     double sum = 0;
     double squares = 0;
     for (int64_t i = 0; i < op->a.cols; i++) {
-        const double term = (double)operands->pool[a] * operands->pool[b];
+        const double term = (double)operands->a_pool[a] * operands->b_pool[b];
         sum += term;
         squares += term * term;
         a += a_step - (a + a_step >= POOL_LENGTH ? POOL_LENGTH : 0);
