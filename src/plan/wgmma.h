@@ -36,6 +36,11 @@ static inline bool tcmm_wgmma_is_small(const tcmm_variant *variant) {
     return TCMM_WGMMA_THREADS(variant->groups, variant->mode) == TCMM_WGMMA_SMALL_THREADS;
 }
 
+/* The producer warpgroups of a direct row. */
+static inline int tcmm_wgmma_fetchers(const tcmm_variant *variant) {
+    return TCMM_WGMMA_THREADS(variant->groups, variant->mode) / 128 - variant->groups;
+}
+
 /* The products of planes in each step: 1, 3 or 6. */
 static inline int tcmm_wgmma_products(const tcmm_variant *variant) {
     return variant->depth * (variant->depth + 1) / 2;

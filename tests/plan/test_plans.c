@@ -103,6 +103,8 @@ static void audit_wgmma(const audit *a, const tcmm_launch *launch) {
     assert_int_equal(p.units % launch->cluster, 0);
     assert_true(p.cluster_k == 1 || launch->blocks == p.units);
     assert_in_range(p.stages, 2, TCMM_WGMMA_MAX_STAGES);
+    if (variant->mode == TCMM_MODE_DIRECT) /* producer warpgroups take the stages in turn */
+        assert_int_equal(p.stages % (launch->threads / 128 - variant->groups), 0);
     assert_int_equal(p.stage_bytes % 1024, 0);
     assert_true(p.slots == 1 || p.slots == 2 || p.slots == 4);
     /* wgmma reads a whole tile of a, however few rows the last stage holds. */
