@@ -9,6 +9,12 @@
 #include "core/validate.h"
 #include "plan/cost.h"
 
+/* A long product at the power limit is screened by single launches, which show the clock's drift
+ * more than the plan. */
+static bool is_screened_well(const bench_shape *shape, double us) {
+    return us < 100 || (!isnan(us) && shape_operations(shape) < 150 * shape_bytes(shape));
+}
+
 typedef struct {
     const bench_result *result;
     tcmm_op op;
@@ -33,7 +39,8 @@ static void collect(const tcmm_plan *plan, void *context) {
     char name[TCMM_PLAN_NAME_BYTES];
     tcmm_plan_name(plan, &to->op, name);
     const plan_timing *timing = result_plan_named(to->result, name);
-    if (!timing || (isnan(timing->measured_us) && isnan(timing->screened_us)))
+    if (!timing ||
+        (isnan(timing->measured_us) && !is_screened_well(&to->result->shape, timing->screened_us)))
         return;
     plan_sample *sample = &to->product.plans[to->product.count++];
     sample->plan = *plan;

@@ -87,7 +87,8 @@ double tcmm_fma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fact
     const double cycles =
         units_cycles(plan, product, work->partials.first_tile, product->k, alone_on_sm) +
         units_cycles(plan, product, ranges, range_k, alone_on_sm) + scatter_cycles(plan, product);
-    return model.fma_launch_us + tcmm_slower(cycles / facts->clock_mhz, memory_us(product, facts));
+    return model.fma_launch_us +
+           tcmm_slower(cycles / facts->clock_mhz, memory_us(product, facts), model.corner);
 }
 
 /* Multiplies without overflow: a stride along an extent of 1 may hold anything. */

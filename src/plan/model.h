@@ -22,11 +22,11 @@ static const tcmm_model model = {
 #endif
 
 /* Like the larger of the two, but rounded off where they meet, as real limits are. */
-static inline double tcmm_slower(double x, double y) {
+static inline double tcmm_slower(double x, double y, double sharpness) {
     const double larger = fmax(x, y);
     if (larger == 0)
         return 0;
-    return larger * pow(1 + pow(fmin(x, y) / larger, model.sharpness), 1 / model.sharpness);
+    return larger * pow(1 + pow(fmin(x, y) / larger, sharpness), 1 / sharpness);
 }
 
 #endif

@@ -39,7 +39,7 @@ static double multiply_clocks(const launch *l) {
     if (is_lone && (promotes || turns))
         return busy + model.lone_step + (turns ? model.lone_turning : model.lone_promotion);
     const double clocks = busy + model.step + promotes * model.promotion + turns * model.turning;
-    return is_lone ? tcmm_slower(clocks, model.lone_step) : clocks;
+    return is_lone ? tcmm_slower(clocks, model.lone_step, model.corner) : clocks;
 }
 
 /* What L2 must deliver for `rows` rows of a step. */
@@ -54,7 +54,7 @@ static double issue_clocks(const launch *l, const tcmm_wgmma_operand *operand, d
     if (operand->fetch_boxes)
         return (operand->fetch_boxes * model.fetched_box + rows * model.fetched_row) *
                (1 + operand->runs_down * model.fetched_crosswise) /
-               (l->variant->groups == 1 ? model.three_fetchers : 2);
+               (tcmm_wgmma_fetchers(l->variant) == 3 ? model.three_fetchers : 2);
     /* Multicast delivers each box in two halves. */
     if (!operand->transposed)
         return model.box * l->variant->depth * operand->tma_rows / operand->share_rows;
@@ -69,10 +69,10 @@ static double step_clocks(const launch *l) {
     const double bytes = step_bytes(l, true, l->rows) + step_bytes(l, false, l->cols);
     const double issuing =
         issue_clocks(l, &l->params.a, l->rows) + issue_clocks(l, &l->params.b, l->cols);
-    const double loading =
-        tcmm_slower(sharing * bytes / model.bytes_per_clock,
-                    tcmm_slower(issuing, model.latency / (l->params.stages - 1)));
-    return tcmm_slower(sharing * multiply_clocks(l), loading) +
+    const double loading = tcmm_slower(
+        sharing * bytes / model.bytes_per_clock,
+        tcmm_slower(issuing, model.latency / (l->params.stages - 1), model.corner), model.corner);
+    return tcmm_slower(sharing * multiply_clocks(l), loading, model.loading_corner) +
            (l->plan->cluster_m * l->plan->cluster_n - 1) * model.multicast_step;
 }
 
@@ -82,6 +82,13 @@ static double pass_clocks_for_element(const tcmm_epilogue *out) {
                                   : (out->activation == TCMM_RELU) * pass_clocks;
     return activation + (out->c.data != NULL) * addend_clocks +
            ((out->bias.data != NULL) + 2 * (out->col_scale.col_stride != 0)) * pass_clocks;
+}
+
+/* Of each row of the fullest tile, where TMA does not store it. */
+static double spans_in_row(const launch *l) {
+    const int tile_n = l->variant->tile_n;
+    return ceil(l->cols * tcmm_wgmma_spans(tile_n, tcmm_view_bytes(&l->params.product.out.d)) /
+                tile_n);
 }
 
 static double store_clocks(const launch *l) {
@@ -101,7 +108,7 @@ static double store_clocks(const launch *l) {
                strips * (l->variant->tile_n * bytes % TCMM_PANEL_BYTES != 0) * model.narrow_box;
     if (d->col_stride != 1 || bytes == 1)
         return strips * TCMM_WGMMA_ROWS * l->cols * model.scattered;
-    return row_bytes * l->rows * model.row_byte + strips * ceil(row_bytes / 480) * model.row_span;
+    return row_bytes * l->rows * model.row_byte + strips * spans_in_row(l) * model.row_span;
 }
 
 static double epilogue_clocks(const launch *l) {
@@ -128,7 +135,7 @@ static wave_clocks busiest_block(const launch *l) {
     double each = sum + epilogue / l->plan->blocks_per_sm;
     if (l->variant->mode == TCMM_MODE_PINGPONG)
         each = tcmm_slower(sum + model.pingpong_tile + epilogue * model.pingpong_exposed,
-                           (sum + epilogue) / 2);
+                           (sum + epilogue) / 2, model.corner);
     if (l->plan->queued)
         each += (model.queued_block + epilogue) / TCMM_QUEUED_TILES / l->plan->blocks_per_sm;
     const double last =
@@ -191,7 +198,9 @@ static double memory_bytes(const launch *l) {
     const tcmm_wgmma_params *p = &l->params;
     const tcmm_view *d = &p->product.out.d;
     /* Where tiles of d share lines, L2 may write those back twice. */
-    const double run_bytes = (p->store_transposed ? l->rows : l->cols) * tcmm_view_bytes(d);
+    const double run_bytes =
+        (p->store_transposed ? l->rows : l->cols / (p->store_limit ? 1 : spans_in_row(l))) *
+        tcmm_view_bytes(d);
     const double shared_lines = tcmm_straddles_lines(d, p->store_transposed) * TCMM_PANEL_BYTES /
                                 fmax(run_bytes, TCMM_PANEL_BYTES);
     const double weight =
@@ -235,8 +244,11 @@ static double memory_us(const launch *l, double bytes) {
     const bool multicasts = plan->cluster_m * plan->cluster_n > 1;
     const double dry = (model.shallow_ring_loss + multicasts * model.shallow_multicast_loss) /
                        (l->params.stages * plan->blocks_per_sm);
-    const double loss = imbalance_loss(l) + dry + model.crowding * in_flight / 1e6 -
-                        plan->queued * model.queued_saving;
+    /* Over many waves blocks drift apart, and their stores scatter. */
+    const double waves = l->params.units / l->blocks;
+    const double drift = !plan->queued * model.drift_loss * waves / (waves + model.drift_waves) *
+                         tcmm_output_bytes(&l->params.product) / bytes;
+    const double loss = imbalance_loss(l) + dry + drift + model.crowding * in_flight / 1e6;
     return bytes * (1 + loss) / (model.memory_share * 1e3 * l->facts->memory_gbps);
 }
 
@@ -248,7 +260,9 @@ static double power_us(const launch *l, double busy_us, double l2, double memory
                         (double)l->params.product.batch /
                         ((double)l->params.order.tiles * variant->tile_m * variant->tile_n);
     const double filled = (double)l->params.order.tiles * l->params.steps * l->params.stage_bytes;
-    double factor = variant->mode == TCMM_MODE_PINGPONG ? model.power_pingpong : 1;
+    double factor = variant->mode != TCMM_MODE_PINGPONG ? 1
+                    : variant->tile_n > 128             ? model.power_pingpong
+                                                        : model.power_narrow_pingpong;
     if (variant->tile_m > 128)
         factor *= model.power_tall;
     if (tcmm_view_bytes(&l->params.product.a) != 2)
@@ -256,7 +270,9 @@ static double power_us(const launch *l, double busy_us, double l2, double memory
     const double each = variant->tile_n / 2.0 * model.power_instruction * (0.5 + 0.5 * used) +
                         32 * model.power_operand;
     return steps_for_sm * instruction_clocks(variant, each) * factor / l->facts->clock_mhz +
-           (filled * model.power_fill + l2 * model.power_l2 + memory * model.power_memory) / 1e6 +
+           (filled * model.power_fill + tcmm_output_bytes(&l->params.product) * model.power_store +
+            l2 * model.power_l2 + memory * model.power_memory) /
+               1e6 +
            busy_us * model.power_idle;
 }
 
@@ -288,15 +304,23 @@ double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     const double clock_mhz = loaded_clock * facts->clock_mhz;
     const double l2 = l2_bytes(&l);
     const double memory = memory_bytes(&l);
-    const double moving_us = tcmm_slower(l2 / model.l2_bytes_per_us, memory_us(&l, memory));
+    const double moving_us =
+        tcmm_slower(l2 / model.l2_bytes_per_us, memory_us(&l, memory), model.l2_corner);
     /* A part-filled last wave cannot use the bandwidth that the others left over. */
     const double last_share = (fmod(l.params.order.tiles - 1, l.blocks) + 1) / l.params.order.tiles;
-    const double early_us =
-        last_share < 1 ? tcmm_slower(clocks.early / clock_mhz, (1 - last_share) * moving_us) : 0;
-    const double busy_us = early_us + tcmm_slower(clocks.last / clock_mhz, last_share * moving_us);
+    const double early_us = last_share < 1
+                                ? tcmm_slower(clocks.early / clock_mhz,
+                                              (1 - last_share) * moving_us, model.moving_corner)
+                                : 0;
+    const double busy_us = early_us + tcmm_slower(clocks.last / clock_mhz, last_share * moving_us,
+                                                  model.moving_corner);
     const double active_us = (clocks.early + clocks.last) / clock_mhz;
-    const double us = fixed_us(&l) +
-                      tcmm_slower(busy_us, model.power_level * power_us(&l, active_us, l2, memory));
+    const double us =
+        fixed_us(&l) + tcmm_slower(busy_us, model.power_level * power_us(&l, active_us, l2, memory),
+                                   model.power_corner);
     const bool splits_last_wave = plan->splits > 1 && l.params.whole_units > 0;
-    return us * (1 + splits_last_wave * model.last_wave_split_loss);
+    const bool turns_in_pingpong =
+        l.variant->mode == TCMM_MODE_PINGPONG && l.params.store_transposed;
+    return us * (1 + splits_last_wave * model.last_wave_split_loss +
+                 turns_in_pingpong * model.turned_pingpong_loss);
 }

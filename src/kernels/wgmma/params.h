@@ -38,6 +38,13 @@ TCMM_SHARED_CODE int tcmm_wgmma_box_cols(int tile_n, int bytes, bool transposed)
     return transposed && divisor < most ? divisor : most;
 }
 
+/* Without TMA, a tile's rows leave in equal spans of at most this many bytes. */
+enum { TCMM_WGMMA_SPAN_BYTES = 480 };
+
+TCMM_SHARED_CODE int tcmm_wgmma_spans(int tile_n, int bytes) {
+    return (tile_n * bytes + TCMM_WGMMA_SPAN_BYTES - 1) / TCMM_WGMMA_SPAN_BYTES;
+}
+
 /* The box of an edge map is only as tall as the operand's last, short share. */
 enum {
     TCMM_MAP_OF_A,

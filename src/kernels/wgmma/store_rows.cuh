@@ -7,11 +7,11 @@
 #include "kernels/element.cuh"
 #include "kernels/wgmma/strip.cuh"
 
-enum { SPAN_BYTES = 480, ROW_PITCH = SPAN_BYTES + 16 };
+enum { ROW_PITCH = TCMM_WGMMA_SPAN_BYTES + 16 };
 static_assert(8 * ROW_PITCH + 16 <= 2 * TCMM_WGMMA_SLOT_BYTES, "eight rows fit in two slots");
 
 TCMM_DEVICE int spans_in_tile(int bytes) {
-    return (TILE_N * bytes + SPAN_BYTES - 1) / SPAN_BYTES;
+    return tcmm_wgmma_spans(TILE_N, bytes);
 }
 
 TCMM_DEVICE int span_groups(int bytes) {
