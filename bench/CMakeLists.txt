@@ -5,7 +5,11 @@ pkg_check_modules(cminpack REQUIRED IMPORTED_TARGET cminpack)
 set(borrowed plan/cost.c plan/fma.c plan/wgmma_cost.c cli/bench/problem.c cli/bench/result.c
              cli/bench/shapes.c)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/src/)
-add_executable(fit_model fit_model.c plan_samples.c ${borrowed})
+add_library(fit_borrowed OBJECT ${borrowed})
+target_compile_definitions(fit_borrowed PUBLIC TCMM_FITTING)
+target_link_libraries(fit_borrowed PUBLIC tcmm_static tcmm_cli_shared)
+set_target_properties(fit_borrowed PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # linted at home
+
+add_executable(fit_model fit_model.c plan_samples.c)
 set_target_properties(fit_model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
-target_compile_definitions(fit_model PRIVATE TCMM_FITTING)
-target_link_libraries(fit_model PRIVATE tcmm_static tcmm_cli_shared PkgConfig::cminpack)
+target_link_libraries(fit_model PRIVATE fit_borrowed PkgConfig::cminpack)
