@@ -36,6 +36,13 @@ def report(tcmm, tmp_path):
     return run
 
 
+def test_a_saved_run_of_all_kernels_shows_what_the_pick_lost(report):
+    plans = [{"name": "pick", "measured_us": 10}, {"name": "rival", "measured_us": 8}]
+    text = report([case("wide", 10, 20, plan="pick", plans=plans)]).stdout
+    assert "best of 2: rival" in text
+    assert text.split()[-1] == "+25.0%"
+
+
 def test_means_are_geometric_and_count_only_verified_pairs(report):
     lines = [line.split() for line in report(RUN).stdout.splitlines()]
     assert lines[3][6:10] == ["10.00", "200.0", "20.00", "2.00"]

@@ -98,8 +98,10 @@ static int report_saved(const bench_options *options, result_list *results) {
     if (code != CLI_OK)
         return code;
     bench_report report = {.stream = table_stream(options), .timed = true};
-    for (size_t i = 0; i < results->count; i++)
+    for (size_t i = 0; i < results->count; i++) {
         report.plain = report.plain || !isnan(results->items[i].plain_us);
+        report.all_plans = report.all_plans || result_best_plan(&results->items[i]);
+    }
     report_begin(&report, results);
     for (size_t i = 0; i < results->count; i++)
         report_case(&report, &results->items[i]);
