@@ -165,7 +165,7 @@ int tcmm_wgmma_stages(const tcmm_plan *plan, const tcmm_work *work, const tcmm_f
     /* A stage keeps its producer warpgroup, whose own program order then orders its writes. */
     if (variant->mode == TCMM_MODE_DIRECT)
         stages -= stages % tcmm_wgmma_fetchers(variant);
-    /* A chained consumer holds two stages at a time. */
+    /* No producer warpgroup may lap another, and a chained consumer holds two stages at a time. */
     const int least = variant->depth > 1 ? 2 : 3;
     const bool holds_inbox =
         plan->cluster_k == 1 || inbox_bytes(plan) <= (int64_t)stages * stage_bytes;
