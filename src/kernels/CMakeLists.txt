@@ -7,6 +7,8 @@ set(source_PACK pack/pack.cu)
 set(source_RANGE pack/range.cu)
 set(source_REDUCE reduce/reduce.cu)
 
+set(flags_WGMMA --jump-table-density=50) # one jump, not a search, to the loop for a tile's width
+
 # Sources test __CUDA_ARCH__, so each cubin comes from its own virtual architecture.
 foreach(arch 75 80 90 90a)
     set(cubin_${arch} -gencode=arch=compute_${arch},code=sm_${arch})
@@ -21,7 +23,7 @@ set(fatbin_dir ${PROJECT_BINARY_DIR}/kernels)
 set(compile_kernel ${PROJECT_SOURCE_DIR}/scripts/compile-kernel)
 file(MAKE_DIRECTORY ${fatbin_dir})
 
-function(add_kernel name family target input tile_m tile_n groups mode depth)
+function(add_kernel name family target input tile_m tile_n groups mode depth least_n)
     if(NOT DEFINED source_${family} OR NOT DEFINED images_${target})
         message(FATAL_ERROR "${name}: unknown family (${family}) or target (${target})")
     endif()
@@ -29,11 +31,11 @@ function(add_kernel name family target input tile_m tile_n groups mode depth)
     add_custom_command(
         OUTPUT ${fatbin}
         COMMAND ${compile_kernel} ${TCMM_NVCC} src/kernels/${source_${family}} ${fatbin}
-                -std=c++17 -O3 ${images_${target}}
+                -std=c++17 -O3 ${flags_${family}} ${images_${target}}
                 -DTCMM_NAME=${name} -DTCMM_FAMILY=TCMM_FAMILY_${family}
                 -DTCMM_TARGET=TCMM_TARGET_${target} -DTCMM_INPUT=TCMM_INPUT_${input}
                 -DTCMM_TILE_M=${tile_m} -DTCMM_TILE_N=${tile_n} -DTCMM_GROUPS=${groups}
-                -DTCMM_MODE=TCMM_MODE_${mode} -DTCMM_DEPTH=${depth}
+                -DTCMM_MODE=TCMM_MODE_${mode} -DTCMM_DEPTH=${depth} -DTCMM_LEAST_N=${least_n}
         DEPENDS ${compile_kernel} ${TCMM_NVCC}
         DEPFILE ${fatbin}.d
         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

@@ -50,7 +50,8 @@ typedef struct {
 
 /* Tiles from `first_tile` on, in the order of tile_order.h, are each cut into `splits` ranges of k.
  * Range s of tile t leaves its raw sums (f32, or s32 for s8) as a packed row-major tile at
- * sums[((t - first_tile) * splits + s) * tile_m * tile_n]. The reduce kernel adds them in order. */
+ * sums[((t - first_tile) * splits + s) * tile_m * tile_n], with the sides of the kernel's row,
+ * however narrow the plan's tile. The reduce kernel adds them in order. */
 typedef struct {
     void *sums;
     uint32_t first_tile, splits;

@@ -27,7 +27,7 @@ TCMM_SHARED_CODE uint32_t tcmm_quotient(uint32_t number, tcmm_divisor divisor) {
 
 typedef struct {
     uint32_t rows, cols;              /* clusters along m and n in one batch item */
-    uint32_t cluster_m, cluster_n;    /* tiles in a cluster: 1 or 2 each */
+    uint32_t cluster_m, cluster_n;    /* tiles in a cluster: 1, 2 or 4 each */
     uint32_t tiles;                   /* in all items; under 2^31. Some may lie wholly outside d */
     tcmm_divisor item, band;          /* the clusters in each */
     tcmm_divisor height, last_height; /* of a band, in clusters */
@@ -38,8 +38,8 @@ typedef struct {
 } tcmm_tile;
 
 TCMM_SHARED_CODE tcmm_tile tcmm_tile_at(const tcmm_tile_order *order, uint32_t index) {
-    const uint32_t shift_m = order->cluster_m - 1;
-    const uint32_t shift_n = order->cluster_n - 1;
+    const uint32_t shift_m = order->cluster_m / 2;
+    const uint32_t shift_n = order->cluster_n / 2;
     const uint32_t cluster = index >> (shift_m + shift_n);
     const uint32_t item = tcmm_quotient(cluster, order->item);
     const uint32_t in_item = cluster - item * order->item.value;
@@ -51,8 +51,8 @@ TCMM_SHARED_CODE tcmm_tile tcmm_tile_at(const tcmm_tile_order *order, uint32_t i
     const uint32_t step = tcmm_quotient(in_band, height);
     const uint32_t row = top + in_band - step * height.value;
     const uint32_t col = band % 2 ? order->cols - 1 - step : step;
-    const tcmm_tile tile = {item, (row << shift_m) + (index & shift_m),
-                            (col << shift_n) + ((index >> shift_m) & shift_n)};
+    const tcmm_tile tile = {item, (row << shift_m) + (index & (order->cluster_m - 1)),
+                            (col << shift_n) + (index >> shift_m & (order->cluster_n - 1))};
     return tile;
 }
 

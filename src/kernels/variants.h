@@ -33,13 +33,20 @@
 #define TCMM_MODE_DIRECT 2   /* wgmma: producers can load operands that TMA cannot */
 #define TCMM_MODE_THIN 3     /* fma: FP32 alone; threads share the k of each sum */
 
+/* The 16-bit types and tf32 have tiles of every multiple of 8 columns. Past 32 the rest have every
+ * other: all that s8 allows, and enough where each takes much more code. */
+#define TCMM_WIDTH_GRAIN(input, width) ((input) <= TCMM_INPUT_TF32 || (width) <= 32 ? 8 : 16)
+#define TCMM_HAS_WIDTH(input, least_n, tile_n, width) \
+    ((width) >= (least_n) && (width) <= (tile_n) && (width) % TCMM_WIDTH_GRAIN(input, width) == 0)
+
 typedef struct {
     const char *name;
     int family, target, input;
     int tile_m, tile_n;
     int groups; /* wgmma: consumer warpgroups; otherwise warps */
     int mode;
-    int depth; /* wgmma: 128-byte panels of k in a stage; otherwise stages */
+    int depth;   /* wgmma: 128-byte panels of k in a stage; otherwise stages */
+    int least_n; /* wgmma: a plan may narrow the tile down to this; otherwise tile_n */
 } tcmm_variant;
 
 /* Each row's index, as TCMM_ROW_tcmm_fma_f32_128x128. */

@@ -5,9 +5,11 @@
 #include "core/error.h"
 #include "plan/cost.h"
 #include "plan/wgmma.h"
+#include "plan/widths.h"
 
 enum {
     LEAST_STEPS_IN_SPLIT = 2,
+    MOST_SHARING = 4,      /* blocks that multicast: one for each warp of a consumer to signal */
     MOST_WGMMA_K = 1 << 29 /* TMA's coordinates are 32-bit, and count every plane */
 };
 
@@ -63,7 +65,7 @@ static int band_for(const search *s, const tcmm_plan *plan) {
     const double cached_rows = s->facts->l2_bytes / 4.0 / fmax(row_bytes, 1);
     if ((double)plan->piece_n <= cached_rows)
         return 1;
-    const double square_rows = sqrt((double)plan->sms * variant->tile_m * variant->tile_n);
+    const double square_rows = sqrt((double)plan->sms * variant->tile_m * plan->width);
     return (int)fmax(1, round(fmax(square_rows, cached_rows) / variant->tile_m / plan->cluster_m));
 }
 
@@ -106,14 +108,13 @@ static void try_workspace_splits(search *s, tcmm_plan plan, int64_t most) {
         try_pieces(s, plan);
 }
 
-static void try_wgmma_splits(search *s, tcmm_plan plan) {
+static void try_in_waves(search *s, tcmm_plan plan) {
     const tcmm_variant *variant = &tcmm_variants[plan.variant];
     const int64_t tiles = tcmm_tile_count(&plan, s->product.batch, s->product.m, s->product.n);
     const int64_t wave = tcmm_wgmma_wave(&plan, s->facts);
-    const int64_t one_to_an_sm = wave / plan.blocks_per_sm;
     if (wave == 0)
         return;
-    if (plan.blocks_per_sm == 1 || tiles > one_to_an_sm)
+    if (plan.blocks_per_sm == 1 || tiles > wave / plan.blocks_per_sm)
         try_pieces(s, plan);
     if (tiles >= 16 * wave && tcmm_steps(variant, &s->product) <= 4 && plan.sms == s->facts->sms) {
         tcmm_plan queued = plan;
@@ -123,38 +124,73 @@ static void try_wgmma_splits(search *s, tcmm_plan plan) {
     /* Split f32 sums are finished inside the kernel, not by the reduce kernel. */
     if (tiles % wave && variant->depth == 1 && plan.blocks_per_sm == 1)
         try_workspace_splits(s, plan, wave / (tiles % wave));
-    const int64_t most =
-        tcmm_min(most_splits(s, variant), TCMM_MAX_CLUSTER / (plan.cluster_m * plan.cluster_n));
-    for (plan.cluster_k = 2; plan.cluster_k <= most && tiles <= wave; plan.cluster_k++) {
-        const int64_t room = tcmm_wgmma_wave(&plan, s->facts);
-        const int64_t blocks = tiles * plan.cluster_k;
-        if (blocks <= room && (plan.blocks_per_sm == 1 || 2 * blocks > room))
-            try_pieces(s, plan);
-    }
 }
 
-/* ---- Clusters and feeds ---- */
+static void try_split_in_cluster(search *s, tcmm_plan plan) {
+    const int64_t tiles = tcmm_tile_count(&plan, s->product.batch, s->product.m, s->product.n);
+    const int64_t room = tcmm_wgmma_wave(&plan, s->facts);
+    if (tiles <= room / plan.cluster_k &&
+        (plan.blocks_per_sm == 1 || 2 * tiles * plan.cluster_k > room))
+        try_pieces(s, plan);
+}
 
-/* Two blocks can share an operand that TMA loads, in halves of whole swizzle atoms. */
-static int most_sharing(tcmm_feed feed, int shared_rows, int64_t extent, int tile) {
-    return feed != TCMM_FEED_DIRECT && shared_rows % 16 == 0 && extent > tile ? 2 : 1;
+/* ---- Widths, clusters and feeds ---- */
+
+static bool is_kernel_name(const tcmm_variant *variant, const char *forced) {
+    return strcmp(forced, variant->name) == 0;
+}
+
+/* At most one block of a cluster of four may have nothing to do. */
+static bool fills_cluster(int64_t extent, int tile, int blocks) {
+    return extent > blocks / 2 * tile;
+}
+
+static tcmm_widths widths_for(const search *s, const tcmm_plan *plan) {
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    const char *forced = s->limits->kernel;
+    tcmm_widths widths = tcmm_widths_of(variant);
+    if (forced && !is_kernel_name(variant, forced))
+        widths &= tcmm_only_width(tcmm_named_width(variant, forced));
+    while (widths && !fills_cluster(s->product.n, tcmm_most_width(widths), plan->cluster_n))
+        widths &= ~tcmm_only_width(tcmm_most_width(widths));
+    return widths;
+}
+
+static void try_widths_and_splits(search *s, tcmm_plan plan) {
+    const tcmm_widths offered = widths_for(s, &plan);
+    const int64_t most = tcmm_min(most_splits(s, &tcmm_variants[plan.variant]),
+                                  TCMM_MAX_CLUSTER / (plan.cluster_m * plan.cluster_n));
+    do {
+        tcmm_widths widths = s->limits->kernel
+                                 ? offered
+                                 : tcmm_promising_widths(offered, &plan, &s->product, s->facts);
+        for (; widths; widths &= ~tcmm_only_width(plan.width)) {
+            plan.width = tcmm_most_width(widths);
+            (plan.cluster_k > 1 ? try_split_in_cluster : try_in_waves)(s, plan);
+        }
+    } while (++plan.cluster_k <= most);
 }
 
 static void try_clusters(search *s, tcmm_plan plan) {
     const tcmm_variant *variant = &tcmm_variants[plan.variant];
     if (variant->family != TCMM_FAMILY_WGMMA) {
+        plan.width = variant->tile_n;
         try_pieces(s, plan);
         const int64_t tiles = tcmm_tile_count(&plan, s->product.batch, s->product.m, s->product.n);
         try_workspace_splits(s, plan, 4 * (int64_t)plan.sms / tiles);
         return;
     }
-    const int most_m = most_sharing(plan.feed_b, variant->tile_n, s->product.m, variant->tile_m);
-    const int most_n = most_sharing(plan.feed_a, variant->tile_m, s->product.n, variant->tile_n);
+    /* Blocks can share an operand that TMA loads. */
+    const int most_m = plan.feed_b == TCMM_FEED_DIRECT ? 1 : MOST_SHARING;
+    const int most_n = plan.feed_a == TCMM_FEED_DIRECT ? 1 : MOST_SHARING;
     const int most_blocks = tcmm_wgmma_is_small(variant) && plan.sms == s->facts->sms ? 2 : 1;
-    for (plan.cluster_m = 1; plan.cluster_m <= most_m; plan.cluster_m++)
-        for (plan.cluster_n = 1; plan.cluster_n <= most_n; plan.cluster_n++)
+    for (plan.cluster_m = 1;
+         plan.cluster_m <= most_m && fills_cluster(s->product.m, variant->tile_m, plan.cluster_m);
+         plan.cluster_m *= 2)
+        for (plan.cluster_n = 1; plan.cluster_n <= most_n / plan.cluster_m || plan.cluster_n == 1;
+             plan.cluster_n *= 2)
             for (plan.blocks_per_sm = 1; plan.blocks_per_sm <= most_blocks; plan.blocks_per_sm++)
-                try_wgmma_splits(s, plan);
+                try_widths_and_splits(s, plan);
 }
 
 /* A set of tcmm_feed bits. */
@@ -231,9 +267,7 @@ static bool runs_here(const search *s, const tcmm_variant *variant) {
 }
 
 static bool is_named(const tcmm_variant *variant, const char *forced) {
-    const size_t length = strlen(variant->name);
-    return strncmp(forced, variant->name, length) == 0 &&
-           (forced[length] == '\0' || forced[length] == '/');
+    return is_kernel_name(variant, forced) || tcmm_named_width(variant, forced);
 }
 
 static void try_engine(search *s, tcmm_engine engine) {

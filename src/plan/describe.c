@@ -4,6 +4,7 @@
 
 #include "plan/pieces.h"
 #include "plan/wgmma.h"
+#include "plan/widths.h"
 
 static void append(char *name, const char *label, int64_t number) {
     const size_t used = strlen(name);
@@ -22,7 +23,7 @@ static void append_count(char *name, const char *label, int64_t count) {
 void tcmm_plan_name(const tcmm_plan *plan, const tcmm_op *op, char name[TCMM_PLAN_NAME_BYTES]) {
     static const char *const feeds[2][3] = {{NULL, "pack-a", "direct-a"},
                                             {NULL, "pack-b", "direct-b"}};
-    (void)snprintf(name, TCMM_PLAN_NAME_BYTES, "%s", tcmm_variants[plan->variant].name);
+    tcmm_tile_name(&tcmm_variants[plan->variant], plan->width, name);
     if (plan->swap)
         append(name, "swap", 0);
     /* a and b are the caller's, whether swapped or not. */
@@ -49,7 +50,7 @@ static void name_instruction(const tcmm_plan *plan, const tcmm_op *op, tcmm_plan
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
     if (variant->family == TCMM_FAMILY_WGMMA) {
         const tcmm_product product = tcmm_product_of(op, plan->swap);
-        tcmm_wgmma_instruction(variant, &product, info->instruction, sizeof info->instruction);
+        tcmm_wgmma_instruction(plan, &product, info->instruction, sizeof info->instruction);
         return;
     }
     const char *scalar = variant->input == TCMM_INPUT_S8 ? "IMAD" : "FFMA";

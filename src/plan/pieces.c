@@ -61,7 +61,7 @@ static int64_t clusters_along(int64_t extent, int tile, int cluster) {
 int64_t tcmm_tile_count(const tcmm_plan *plan, int64_t batch, int64_t m, int64_t n) {
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
     return times(clusters_along(m, variant->tile_m, plan->cluster_m) * plan->cluster_m,
-                 clusters_along(n, variant->tile_n, plan->cluster_n) * plan->cluster_n, batch);
+                 clusters_along(n, plan->width, plan->cluster_n) * plan->cluster_n, batch);
 }
 
 /* The wgmma engine splits only the tiles of its last wave. */
@@ -76,7 +76,7 @@ static tcmm_tile_order order_of(const tcmm_plan *plan, const tcmm_product *part)
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
     const int64_t rows = clusters_along(part->m, variant->tile_m, plan->cluster_m);
     const int64_t bands = tcmm_max(1, (rows + plan->band / 2) / plan->band);
-    const int64_t cols = clusters_along(part->n, variant->tile_n, plan->cluster_n);
+    const int64_t cols = clusters_along(part->n, plan->width, plan->cluster_n);
     const int64_t height = tcmm_ceil_div(rows, bands);
     return (tcmm_tile_order){
         .rows = (uint32_t)rows,
@@ -118,8 +118,7 @@ static workspace_map map_workspace(const tcmm_plan *plan, const tcmm_product *pr
             continue;
         const tcmm_view *operand = side ? &product->b : &product->a;
         const int64_t rows = side ? plan->piece_n : plan->piece_m;
-        map.across_k[side] =
-            packs_across_k(operand, rows, side ? variant->tile_n : variant->tile_m);
+        map.across_k[side] = packs_across_k(operand, rows, side ? plan->width : variant->tile_m);
         const tcmm_pack_job job =
             job_for(variant, operand, rows, plan->piece_k, plan->piece_batch, map.across_k[side]);
         map.packed[side] = reserve(&map, tcmm_saturating_mul(job.batch, job.to_batch_bytes));
@@ -159,7 +158,7 @@ static bool shrink_item(tcmm_plan *plan, const tcmm_product *product) {
     const int64_t m =
         smaller_piece(product->m, plan->piece_m, (int64_t)variant->tile_m * plan->cluster_m);
     const int64_t n =
-        smaller_piece(product->n, plan->piece_n, (int64_t)variant->tile_n * plan->cluster_n);
+        smaller_piece(product->n, plan->piece_n, (int64_t)plan->width * plan->cluster_n);
     const double room_m = (double)plan->piece_m * (is_packed(plan, 0) ? 8 : 1);
     const double room_n = (double)plan->piece_n * (is_packed(plan, 1) ? 8 : 1);
     if (m < plan->piece_m && (room_m >= room_n || n == plan->piece_n))

@@ -28,6 +28,7 @@ typedef enum {
 /* A plan holds no pointers: it serves every operation with the same tcmm_plan_key. */
 typedef struct {
     int variant;
+    int width; /* of a tile: the row's tile_n, or a narrower one that it offers */
     bool swap; /* compute d^T = b^T a^T */
     tcmm_feed feed_a, feed_b;
     int cluster_m, cluster_n; /* blocks that share operands by multicast */

@@ -36,7 +36,7 @@ void tcmm_reduce_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm
     const tcmm_product *product = &work->product;
     const int64_t tiles = work->order.tiles - work->partials.first_tile;
     const int64_t rows = tcmm_min(variant->tile_m, product->m);
-    const int64_t cols = tcmm_min(variant->tile_n, product->n);
+    const int64_t cols = tcmm_min(plan->width, product->n);
     const int64_t quads_across = tcmm_ceil_div(cols, TCMM_QUAD);
     const uint32_t quads_log2 =
         TCMM_REDUCE_SLOTS_LOG2 -
@@ -51,7 +51,8 @@ void tcmm_reduce_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm
                                        .order = work->order,
                                        .partials = work->partials,
                                        .tile_m = (uint32_t)variant->tile_m,
-                                       .tile_n = (uint32_t)variant->tile_n,
+                                       .tile_n = (uint32_t)plan->width,
+                                       .pitch = (uint32_t)variant->tile_n,
                                        .height_log2 = quads_log2 - width_log2,
                                        .width_log2 = width_log2,
                                        .patches_across = (uint32_t)across,

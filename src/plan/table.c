@@ -2,16 +2,17 @@
 #include "plan/plan.h"
 
 const tcmm_variant tcmm_variants[TCMM_VARIANT_COUNT] = {
-#define TCMM_KERNEL(name, family, target, input, tile_m, tile_n, groups, mode, depth) \
-    {#name,                                                                           \
-     TCMM_FAMILY_##family,                                                            \
-     TCMM_TARGET_##target,                                                            \
-     TCMM_INPUT_##input,                                                              \
-     tile_m,                                                                          \
-     tile_n,                                                                          \
-     groups,                                                                          \
-     TCMM_MODE_##mode,                                                                \
-     depth},
+#define TCMM_KERNEL(name, family, target, input, tile_m, tile_n, groups, mode, depth, least_n) \
+    {#name,                                                                                    \
+     TCMM_FAMILY_##family,                                                                     \
+     TCMM_TARGET_##target,                                                                     \
+     TCMM_INPUT_##input,                                                                       \
+     tile_m,                                                                                   \
+     tile_n,                                                                                   \
+     groups,                                                                                   \
+     TCMM_MODE_##mode,                                                                         \
+     depth,                                                                                    \
+     least_n},
 #include "kernels/variants.def"
 #undef TCMM_KERNEL
 };

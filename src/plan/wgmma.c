@@ -87,9 +87,9 @@ static tcmm_map_recipe map_of(const tcmm_view *view, int64_t rows, int64_t cols,
 
 /* ---- Shared memory ---- */
 
-/* `height` rows of the operand reach each stage; `sharing` blocks load a part of them each. */
+/* `height` rows of the operand reach each stage. */
 static tcmm_wgmma_operand operand_of(const tcmm_product *product, bool is_a, tcmm_feed feed,
-                                     int height, int sharing) {
+                                     int height) {
     const tcmm_view *view = is_a ? &product->a : &product->b;
     const int64_t rows = is_a ? product->m : product->n;
     const int bytes = tcmm_view_bytes(view);
@@ -106,7 +106,6 @@ static tcmm_wgmma_operand operand_of(const tcmm_product *product, bool is_a, tcm
     const int box_rows = operand.transposed ? TCMM_PANEL_BYTES / bytes : height;
     operand.tma_rows = (uint32_t)height;
     operand.panel_bytes = (uint32_t)tcmm_round_up(height, box_rows) * TCMM_PANEL_BYTES;
-    operand.share_rows = (uint32_t)(box_rows / sharing);
     return operand;
 }
 
@@ -115,10 +114,9 @@ static void lay_out_stage(const tcmm_plan *plan, const tcmm_product *product,
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
     /* A short a takes only the room that it needs. wgmma then reads on into whatever follows, at
      * worst the output slots, and makes rows that are never stored. */
-    const int height = (int)tcmm_min(
-        variant->tile_m, tcmm_round_up(product->m, (int64_t)SWIZZLE_ROWS * plan->cluster_n));
-    params->a = operand_of(product, true, plan->feed_a, height, plan->cluster_n);
-    params->b = operand_of(product, false, plan->feed_b, variant->tile_n, plan->cluster_m);
+    const int height = (int)tcmm_min(variant->tile_m, tcmm_round_up(product->m, SWIZZLE_ROWS));
+    params->a = operand_of(product, true, plan->feed_a, height);
+    params->b = operand_of(product, false, plan->feed_b, plan->width);
     params->b.offset = params->a.panel_bytes * (uint32_t)variant->depth;
     params->stage_bytes = params->b.offset + params->b.panel_bytes * (uint32_t)variant->depth;
 }
@@ -136,7 +134,7 @@ static int room_for(const tcmm_facts *facts, int share) {
 /* Storing by TMA works with one slot. Everything else that uses the slots needs two. */
 static int least_slots(const tcmm_variant *variant, const tcmm_product *product) {
     const bool one_will_do = variant->depth == 1 && variant->groups == 2 &&
-                             variant->tile_n <= 224 &&
+                             (variant->tile_n <= 224 || !product->out.col_scale.data) &&
                              store_limit_of(variant, product) == INT32_MAX;
     return one_will_do ? 1 : 2;
 }
@@ -240,6 +238,13 @@ static uint64_t policy_of(const tcmm_wgmma_operand *operand, const tcmm_view *vi
     return read_once && !shares_lines ? evict_first : evict_normal;
 }
 
+static void share_among(tcmm_wgmma_operand *operand, int blocks, int rank_step) {
+    operand->turn_shift = (uint32_t)__builtin_ctz((unsigned)rank_step);
+    operand->turn_mask = (uint32_t)blocks - 1;
+    for (int i = 0; i < blocks && blocks > 1; i++)
+        operand->ranks |= 1U << i * rank_step;
+}
+
 void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts,
                           tcmm_wgmma_params *params) {
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
@@ -253,6 +258,7 @@ void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tc
         .units = (uint32_t)(tcmm_work_units(work) * plan->cluster_k),
         .steps = (uint32_t)tcmm_steps(variant, &work->product),
         .cluster_k = (uint32_t)plan->cluster_k,
+        .width = (uint32_t)plan->width,
         .stages = (uint32_t)plan->stages,
     };
     const uint32_t ranges = (uint32_t)(plan->cluster_k * plan->splits);
@@ -264,6 +270,8 @@ void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tc
     if (plan->splits > 1)
         params->split_tiles = tcmm_divisor_of(work->order.tiles - work->partials.first_tile);
     lay_out_stage(plan, &work->product, params);
+    share_among(&params->a, plan->cluster_n, plan->cluster_m);
+    share_among(&params->b, plan->cluster_m, 1);
     params->a.l2_policy =
         policy_of(&params->a, &work->product.a, work->product.batch, work->order.cols);
     params->b.l2_policy =
@@ -287,8 +295,9 @@ static tcmm_map_recipe operand_map(const tcmm_variant *variant, const tcmm_wgmma
     const int64_t rows = is_a ? product->m : product->n;
     const int64_t k = variant->depth > 1 ? view.row_stride : product->k; /* all planes */
     tcmm_map_recipe map = operand->transposed
-                              ? map_of(&across_k, k, rows, product->batch, operand->share_rows)
-                              : map_of(&view, rows, k, product->batch, operand->share_rows);
+                              ? map_of(&across_k, k, rows, product->batch,
+                                       (uint32_t)(TCMM_PANEL_BYTES / tcmm_view_bytes(&view)))
+                              : map_of(&view, rows, k, product->batch, operand->tma_rows);
     /* Wider requests suit what comes from memory, but delay the first stage. */
     const bool is_large = (double)rows * (double)k * tcmm_view_bytes(&view) > l2_bytes / 4.0;
     const bool widens = operand->l2_policy == evict_first || (is_large && !operand->transposed);
@@ -296,14 +305,19 @@ static tcmm_map_recipe operand_map(const tcmm_variant *variant, const tcmm_wgmma
     return map;
 }
 
-/* The same map with a box for the operand's last rows, if those fall short of a share. */
-static tcmm_map_recipe edge_map(tcmm_map_recipe map, const tcmm_wgmma_operand *operand) {
-    if (map.base && !operand->transposed)
-        map.box[1] = (uint32_t)(map.extent[1] % operand->share_rows);
-    return map.box[1] && !operand->transposed ? map : (tcmm_map_recipe){0};
+/* The same map with its box cut along `axis` to what is left of `extent` after whole boxes. */
+static tcmm_map_recipe edge_map(tcmm_map_recipe map, int axis, uint64_t extent) {
+    if (map.base)
+        map.box[axis] = (uint32_t)(extent % map.box[axis]);
+    return map.box[axis] ? map : (tcmm_map_recipe){0};
 }
 
-static tcmm_map_recipe output_map(const tcmm_variant *variant, const tcmm_wgmma_params *params) {
+static tcmm_map_recipe operand_edge_map(tcmm_map_recipe map, const tcmm_wgmma_operand *operand) {
+    return operand->transposed ? edge_map(map, 0, operand->tma_rows)
+                               : edge_map(map, 1, map.extent[1]);
+}
+
+static tcmm_map_recipe output_map(const tcmm_wgmma_params *params) {
     const tcmm_product *product = &params->product;
     if (!params->store_limit)
         return (tcmm_map_recipe){0};
@@ -313,7 +327,7 @@ static tcmm_map_recipe output_map(const tcmm_variant *variant, const tcmm_wgmma_
     const tcmm_view turned = tcmm_view_transposed(product->out.d);
     const int bytes = tcmm_view_bytes(&turned);
     tcmm_map_recipe map = map_of(&turned, product->n, product->m, product->batch,
-                                 (uint32_t)tcmm_wgmma_box_cols(variant->tile_n, bytes, true));
+                                 (uint32_t)(TCMM_PANEL_BYTES / bytes));
     map.box[0] = TCMM_WGMMA_WARP_ROWS;
     map.swizzle_bytes = (uint32_t)(TCMM_WGMMA_WARP_ROWS * bytes);
     return map;
@@ -332,6 +346,7 @@ void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_
             : tcmm_min(params.units, tcmm_wgmma_wave(plan, facts));
     const tcmm_map_recipe a = operand_map(variant, &params, true, facts->l2_bytes);
     const tcmm_map_recipe b = operand_map(variant, &params, false, facts->l2_bytes);
+    const tcmm_map_recipe d = output_map(&params);
     *launch = (tcmm_launch){
         .variant = plan->variant,
         .blocks = (uint32_t)blocks,
@@ -339,8 +354,8 @@ void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_
         .cluster = (uint32_t)cluster_blocks(plan),
         .shared_bytes = tcmm_wgmma_shared_bytes(variant, &params),
         .map_count = TCMM_WGMMA_MAPS,
-        .maps = {a, b, edge_map(a, &params.a), edge_map(b, &params.b),
-                 output_map(variant, &params)},
+        .maps = {a, operand_edge_map(a, &params.a), b, operand_edge_map(b, &params.b), d,
+                 edge_map(d, (int)params.store_transposed, params.width)},
         .instruction_count = (int64_t)work->order.tiles * params.steps * in_each_step,
     };
     for (int i = 0; i < TCMM_WGMMA_MAPS; i++)
@@ -348,12 +363,12 @@ void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_
     memcpy(launch->params, &params, sizeof params);
 }
 
-void tcmm_wgmma_instruction(const tcmm_variant *variant, const tcmm_product *product, char *name,
+void tcmm_wgmma_instruction(const tcmm_plan *plan, const tcmm_product *product, char *name,
                             size_t bytes) {
-    const int n = variant->tile_n;
+    const int n = plan->width;
     const char *a = product->a.dtype == TCMM_E5M2 ? "E5M2" : "E4M3";
     const char *b = product->b.dtype == TCMM_E5M2 ? "E5M2" : "E4M3";
-    switch (variant->input) {
+    switch (tcmm_variants[plan->variant].input) {
     case TCMM_INPUT_F16:
     case TCMM_INPUT_F32FAST: (void)snprintf(name, bytes, "HGMMA.64x%dx16.F32", n); break;
     case TCMM_INPUT_BF16:

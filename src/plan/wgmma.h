@@ -28,7 +28,7 @@ void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_
 double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts);
 
 /* As nvdisasm spells it. */
-void tcmm_wgmma_instruction(const tcmm_variant *variant, const tcmm_product *product, char *name,
+void tcmm_wgmma_instruction(const tcmm_plan *plan, const tcmm_product *product, char *name,
                             size_t bytes);
 
 /* Whether two of the row's blocks can share an SM's threads and registers. */

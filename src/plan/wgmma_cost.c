@@ -35,7 +35,7 @@ static double multiply_clocks(const launch *l) {
     const bool is_lone = variant->groups == 1 || variant->mode == TCMM_MODE_PINGPONG;
     /* A narrow instruction waits for its operands, not for its arithmetic. */
     const double busy = instruction_clocks(
-        variant, fmax(variant->tile_n / 2.0, model.narrow_instruction + variant->tile_n / 4.0));
+        variant, fmax(l->plan->width / 2.0, model.narrow_instruction + l->plan->width / 4.0));
     if (is_lone && (promotes || turns))
         return busy + model.lone_step + (turns ? model.lone_turning : model.lone_promotion);
     const double clocks = busy + model.step + promotes * model.promotion + turns * model.turning;
@@ -55,13 +55,10 @@ static double issue_clocks(const launch *l, const tcmm_wgmma_operand *operand, d
         return (operand->fetch_boxes * model.fetched_box + rows * model.fetched_row) *
                (1 + operand->runs_down * model.fetched_crosswise) /
                (tcmm_wgmma_fetchers(l->variant) == 3 ? model.three_fetchers : 2);
-    /* Multicast delivers each box in two halves. */
     if (!operand->transposed)
-        return model.box * l->variant->depth * operand->tma_rows / operand->share_rows;
+        return model.box * l->variant->depth;
     const double box_rows = (double)TCMM_PANEL_BYTES / tcmm_view_bytes(&l->params.product.a);
-    const double missing = fmax(0, 1 - rows / box_rows); /* TMA is slow to fill with zeros */
-    return model.transposed_box * ceil(rows / box_rows) * box_rows / operand->share_rows +
-           missing * model.short_box * operand->share_rows / box_rows;
+    return model.transposed_box * ceil(rows / box_rows);
 }
 
 static double step_clocks(const launch *l) {
@@ -86,9 +83,7 @@ static double pass_clocks_for_element(const tcmm_epilogue *out) {
 
 /* Of each row of the fullest tile, where TMA does not store it. */
 static double spans_in_row(const launch *l) {
-    const int tile_n = l->variant->tile_n;
-    return ceil(l->cols * tcmm_wgmma_spans(tile_n, tcmm_view_bytes(&l->params.product.out.d)) /
-                tile_n);
+    return tcmm_wgmma_spans((int)l->cols, tcmm_view_bytes(&l->params.product.out.d));
 }
 
 static double store_clocks(const launch *l) {
@@ -105,7 +100,7 @@ static double store_clocks(const launch *l) {
                 strips * (bytes == 4 ? model.wide_turned_strip_byte : model.turned_strip_byte));
     if (l->params.store_limit)
         return row_bytes * (l->rows * model.box_byte + strips * model.strip_byte) +
-               strips * (l->variant->tile_n * bytes % TCMM_PANEL_BYTES != 0) * model.narrow_box;
+               strips * (l->plan->width * bytes % TCMM_PANEL_BYTES != 0) * model.narrow_box;
     if (d->col_stride != 1 || bytes == 1)
         return strips * TCMM_WGMMA_ROWS * l->cols * model.scattered;
     return row_bytes * l->rows * model.row_byte + strips * spans_in_row(l) * model.row_span;
@@ -113,8 +108,7 @@ static double store_clocks(const launch *l) {
 
 static double epilogue_clocks(const launch *l) {
     return model.tile + store_clocks(l) +
-           l->variant->tile_m * l->variant->tile_n *
-               pass_clocks_for_element(&l->params.product.out);
+           l->variant->tile_m * l->plan->width * pass_clocks_for_element(&l->params.product.out);
 }
 
 /* Of the block with the most work: for all waves but the last, and for the last. */
@@ -128,7 +122,7 @@ static wave_clocks busiest_block(const launch *l) {
     const double epilogue = epilogue_clocks(l);
     const double sum = p->steps * step;
     const double range = (p->range_steps + (p->longer_ranges > 0)) * step;
-    const double elements = l->rows * l->variant->tile_n;
+    const double elements = l->rows * l->plan->width;
     if (p->cluster_k > 1)
         return (wave_clocks){0, range + elements * model.summed + epilogue};
     /* Ping-pong consumers hide each other's epilogues, and so do two blocks on an SM. */
@@ -149,11 +143,12 @@ static wave_clocks busiest_block(const launch *l) {
 static double l2_bytes(const launch *l) {
     const tcmm_wgmma_params *p = &l->params;
     const double a = step_bytes(l, true, (double)p->product.m) * p->order.cols *
-                     (p->order.cluster_n == 2 ? model.a_multicast_weight : model.a_weight);
+                     (p->order.cluster_n > 1 ? model.a_multicast_weight : model.a_weight);
     const double b = step_bytes(l, false, (double)p->product.n) * p->order.rows *
-                     (p->order.cluster_m == 2 ? model.b_multicast_weight : 1);
-    const double both =
-        p->order.cluster_m * p->order.cluster_n == 4 ? model.both_multicast_weight : 1;
+                     (p->order.cluster_m > 1 ? model.b_multicast_weight : 1);
+    const double both = p->order.cluster_m * p->order.cluster_n == 4 && p->order.cluster_m == 2
+                            ? model.both_multicast_weight
+                            : 1;
     const double split = p->cluster_k > 1      ? model.cluster_split_l2_weight
                          : p->whole_units == 0 ? model.split_l2_weight
                                                : 1;
@@ -187,7 +182,7 @@ static double reread_bytes(const launch *l) {
     const double shorter = (double)tcmm_min(product->m, product->n);
     if (shorter * row_bytes <= l->facts->l2_bytes / 4.0)
         return 0;
-    const double area = l->blocks * l->variant->tile_m * l->variant->tile_n;
+    const double area = l->blocks * l->variant->tile_m * l->plan->width;
     const double waves = (double)product->m * (double)product->n * (double)product->batch / area;
     const double side = fmin(shorter, sqrt(area));
     return fmax(0, waves * (side + area / side) * row_bytes -
@@ -258,16 +253,16 @@ static double power_us(const launch *l, double busy_us, double l2, double memory
     /* Rows outside d are multiplied too, but their operands hardly change. */
     const double used = (double)l->params.product.m * (double)l->params.product.n *
                         (double)l->params.product.batch /
-                        ((double)l->params.order.tiles * variant->tile_m * variant->tile_n);
+                        ((double)l->params.order.tiles * variant->tile_m * l->plan->width);
     const double filled = (double)l->params.order.tiles * l->params.steps * l->params.stage_bytes;
     double factor = variant->mode != TCMM_MODE_PINGPONG ? 1
-                    : variant->tile_n > 128             ? model.power_pingpong
+                    : l->plan->width > 128              ? model.power_pingpong
                                                         : model.power_narrow_pingpong;
     if (variant->tile_m > 128)
         factor *= model.power_tall;
     if (tcmm_view_bytes(&l->params.product.a) != 2)
         factor *= variant->input == TCMM_INPUT_TF32 ? model.power_tf32 : model.power_8_bit;
-    const double each = variant->tile_n / 2.0 * model.power_instruction * (0.5 + 0.5 * used) +
+    const double each = l->plan->width / 2.0 * model.power_instruction * (0.5 + 0.5 * used) +
                         32 * model.power_operand;
     return steps_for_sm * instruction_clocks(variant, each) * factor / l->facts->clock_mhz +
            (filled * model.power_fill + tcmm_output_bytes(&l->params.product) * model.power_store +
@@ -285,7 +280,7 @@ static double fixed_us(const launch *l) {
            (plan->blocks_per_sm > 1) * model.doubling_us +
            (l->params.a.fetch_boxes + l->params.b.fetch_boxes) * model.direct_us +
            (leaves_room(l) && plan->splits > 1) * model.crowded_reduce_us +
-           l->variant->tile_n * l->variant->tile_m / 128.0 /
+           l->plan->width * l->variant->tile_m / 128.0 /
                (l->variant->mode == TCMM_MODE_PINGPONG ? 1 : l->variant->groups) *
                model.cold_sum_us +
            (plan->cluster_m * plan->cluster_n * plan->cluster_k > 5) * model.large_cluster_us +
@@ -299,7 +294,7 @@ double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     tcmm_wgmma_params_of(plan, work, facts, &l.params);
     l.blocks = (double)tcmm_wgmma_wave(plan, facts);
     l.rows = (double)tcmm_min(work->product.m, l.variant->tile_m);
-    l.cols = (double)tcmm_min(work->product.n, l.variant->tile_n);
+    l.cols = (double)tcmm_min(work->product.n, plan->width);
     const wave_clocks clocks = busiest_block(&l);
     const double clock_mhz = loaded_clock * facts->clock_mhz;
     const double l2 = l2_bytes(&l);

@@ -9,16 +9,17 @@
 #include "kernels/variants.h"
 
 static const tcmm_variant table[] = {
-#define TCMM_KERNEL(name, family, target, input, tile_m, tile_n, groups, mode, depth) \
-    {#name,                                                                           \
-     TCMM_FAMILY_##family,                                                            \
-     TCMM_TARGET_##target,                                                            \
-     TCMM_INPUT_##input,                                                              \
-     tile_m,                                                                          \
-     tile_n,                                                                          \
-     groups,                                                                          \
-     TCMM_MODE_##mode,                                                                \
-     depth},
+#define TCMM_KERNEL(name, family, target, input, tile_m, tile_n, groups, mode, depth, least_n) \
+    {#name,                                                                                    \
+     TCMM_FAMILY_##family,                                                                     \
+     TCMM_TARGET_##target,                                                                     \
+     TCMM_INPUT_##input,                                                                       \
+     tile_m,                                                                                   \
+     tile_n,                                                                                   \
+     groups,                                                                                   \
+     TCMM_MODE_##mode,                                                                         \
+     depth,                                                                                    \
+     least_n},
 #include "kernels/variants.def"
 #undef TCMM_KERNEL
 };
@@ -70,9 +71,15 @@ static int64_t edge_size(test_rng *rng, int64_t tile) {
     return near_edge(rng, tile, test_between(rng, 1, 2));
 }
 
+static bool has_planes(const tcmm_variant *row) {
+    return row->input == TCMM_INPUT_F32 || row->input == TCMM_INPUT_F32FAST;
+}
+
+static int64_t panel_of(const tcmm_variant *row, const test_case *call) {
+    return TCMM_PANEL_BYTES / (has_planes(row) ? 2 : test_format_of(call->a.dtype)->bytes);
+}
+
 static void choose_shape(test_case *call, const tcmm_variant *row, shape_kind kind, test_rng *rng) {
-    const bool planes = row->input == TCMM_INPUT_F32 || row->input == TCMM_INPUT_F32FAST;
-    const int64_t panel = TCMM_PANEL_BYTES / (planes ? 2 : test_format_of(call->a.dtype)->bytes);
     int64_t panels = test_between(rng, 1, 3);
     call->batch = kind != SHAPE_DEEP && test_one_in(rng, 4) ? 2 : 1;
     if (kind == SHAPE_EDGES) {
@@ -84,10 +91,10 @@ static void choose_shape(test_case *call, const tcmm_variant *row, shape_kind ki
         panels = test_between(rng, MOST_PANELS / 2, MOST_PANELS);
     } else {
         call->m = near_edge(rng, row->tile_m, test_between(rng, 3, 4) / call->batch);
-        call->n = near_edge(rng, row->tile_n, row->tile_n > 128 ? 2 : 3);
+        call->n = near_edge(rng, row->tile_n, 3);
         panels = test_between(rng, 1, 6);
     }
-    call->k = near_edge(rng, panel, panels);
+    call->k = near_edge(rng, panel_of(row, call), panels);
     if (test_one_in(rng, 3)) { /* for the plans that swap the operands */
         const int64_t m = call->m;
         call->m = call->n;
@@ -136,6 +143,34 @@ static test_case case_for(const tcmm_variant *row, int index, shape_kind kind, t
     return call;
 }
 
+/* A wgmma kernel has a loop for each width and form. The bits of the form say that a and b lie
+ * across k, or for FP8 that they are e5m2, or for planes that they trade places. */
+static int forms_of(const tcmm_variant *row) {
+    return row->input == TCMM_INPUT_S8                        ? 1
+           : row->input == TCMM_INPUT_TF32 || has_planes(row) ? 2
+                                                              : 4;
+}
+
+static test_case case_for_loop(const tcmm_variant *row, int width, int form, test_rng *rng) {
+    test_case call = case_for(row, 0, SHAPE_EDGES, rng);
+    const bool is_fp8 = row->input == TCMM_INPUT_FP8 || row->input == TCMM_INPUT_FP8FAST;
+    const int64_t rows = row->tile_m - test_between(rng, 0, 20);
+    const int64_t cols = width + test_between(rng, 1, width);
+    const bool swaps = has_planes(row) && form;
+    call.m = swaps ? cols : rows;
+    call.n = swaps ? rows : cols;
+    call.k = panel_of(row, &call) + test_between(rng, 1, 16);
+    call.batch = 1;
+    if (is_fp8) {
+        call.a.dtype = form & 1 ? TCMM_E5M2 : TCMM_E4M3;
+        call.b.dtype = form & 2 ? TCMM_E5M2 : TCMM_E4M3;
+    }
+    call.a = aligned_layout(call.a.dtype, !is_fp8 && form & 1, call.m, call.k);
+    call.b = aligned_layout(call.b.dtype, is_fp8 || !(form & 2), call.k, call.n);
+    choose_layout(&call.d, test_one_in(rng, 2), call.m, call.n, rng);
+    return call;
+}
+
 typedef struct {
     const tcmm_variant *rows[TCMM_VARIANT_COUNT];
     int count;
@@ -176,6 +211,33 @@ static int check_row(void *context, int index) {
     return survey.failures;
 }
 
+static int check_loops(void *context, int index) {
+    row_list *list = context;
+    const tcmm_variant *row = list->rows[index];
+    test_rng rng = {seed_of(row->name) + 1};
+    plan_survey survey = {
+        .rng = {test_random(&rng)}, .plans_per_case = 2, .patience = FAILURES_PER_ROW};
+    tcmm_options options = gpu_options();
+    options.kernel = row->name;
+    for (survey.width = row->least_n; survey.width <= row->tile_n; survey.width += 8) {
+        if (!TCMM_HAS_WIDTH(row->input, row->least_n, row->tile_n, survey.width))
+            continue;
+        for (int form = 0; form < forms_of(row) && survey.failures < survey.patience; form++) {
+            const test_case call = case_for_loop(row, survey.width, form, &rng);
+            const int runs = survey.runs;
+            survey.swaps = has_planes(row) && form;
+            survey_case(&survey, &call, &options);
+            if (survey.runs == runs) {
+                fprintf(stderr, "%s has no plan of width %d and form %d\n", row->name, survey.width,
+                        form);
+                survey.failures++;
+            }
+        }
+    }
+    list->runs += survey.runs;
+    return survey.failures;
+}
+
 static bool is_selected(const char *name) {
     const char *filter = getenv("TCMM_TEST_KERNELS");
     if (!filter || !*filter)
@@ -189,12 +251,12 @@ static bool is_selected(const char *name) {
     return false;
 }
 
-static void check_family(int family) {
+static void check_family(int family, int (*check)(void *context, int index)) {
     row_list list = {0};
     for (int i = 0; i < TCMM_VARIANT_COUNT; i++)
         if (table[i].family == family && is_selected(table[i].name))
             list.rows[list.count++] = &table[i];
-    const int failures = gpu_for_each(list.count, INT32_MAX, check_row, &list);
+    const int failures = gpu_for_each(list.count, INT32_MAX, check, &list);
     print_message("%d kernels, %d runs, %d failures\n", list.count, (int)list.runs, failures);
     assert_int_equal(failures, 0);
     if (gpu_is_hopper())
@@ -206,23 +268,31 @@ static void check_family(int family) {
 static void fma_rows(void **state) {
     (void)state;
     gpu_require();
-    check_family(TCMM_FAMILY_FMA);
+    check_family(TCMM_FAMILY_FMA, check_row);
 }
 
 static void mma_rows(void **state) {
     (void)state;
     gpu_require();
-    check_family(TCMM_FAMILY_MMA);
+    check_family(TCMM_FAMILY_MMA, check_row);
 }
 
 static void wgmma_rows(void **state) {
     (void)state;
     gpu_require_hopper();
-    check_family(TCMM_FAMILY_WGMMA);
+    check_family(TCMM_FAMILY_WGMMA, check_row);
+}
+
+static void wgmma_loops(void **state) {
+    (void)state;
+    gpu_require_hopper();
+    if (gpu_is_checked_run()) /* they differ in one instruction, and would take too long */
+        skip();
+    check_family(TCMM_FAMILY_WGMMA, check_loops);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(fma_rows), cmocka_unit_test(mma_rows),
-                                       cmocka_unit_test(wgmma_rows)};
+                                       cmocka_unit_test(wgmma_rows), cmocka_unit_test(wgmma_loops)};
     return cmocka_run_group_tests(tests, gpu_set_up, gpu_tear_down);
 }

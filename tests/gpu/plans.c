@@ -1,6 +1,7 @@
 #include "gpu/plans.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,6 +61,14 @@ static tcmm_plan_info take_plan(plan_survey *survey, tcmm_plan_info *plans, size
     return plan;
 }
 
+static bool is_wanted(const plan_survey *survey, const tcmm_plan_info *plan) {
+    if (!survey->width)
+        return plan->packs || !survey->packing_only;
+    char shape[32];
+    (void)snprintf(shape, sizeof shape, ".64x%dx", survey->width);
+    return strstr(plan->instruction, shape) && !strstr(plan->name, "/swap") == !survey->swaps;
+}
+
 static size_t list_plans(plan_survey *survey, const case_run *run, const tcmm_options *options,
                          tcmm_plan_info *plans) {
     size_t count = 0;
@@ -75,7 +84,7 @@ static size_t list_plans(plan_survey *survey, const case_run *run, const tcmm_op
     }
     size_t kept = 0;
     for (size_t i = 0; i < count && i < MAX_PLANS; i++)
-        if (plans[i].packs || !survey->packing_only)
+        if (is_wanted(survey, &plans[i]))
             plans[kept++] = plans[i];
     return kept;
 }

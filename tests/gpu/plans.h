@@ -12,6 +12,8 @@ typedef struct {
     int plans_per_case;
     int patience;      /* nothing more runs after this many failures */
     bool packing_only; /* leave out plans that do not pack */
+    int width; /* if set, leave out plans with other wgmma tiles, or that differ in `swaps` */
+    bool swaps;
 
     int runs, failures;
     int64_t most_launches;

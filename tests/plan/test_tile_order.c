@@ -27,9 +27,12 @@ static tcmm_tile_order random_order(test_rng *rng, int64_t batch) {
                                   .n = test_between(rng, 1, 40 * (int64_t)variant->tile_n),
                                   .k = 1,
                                   .batch = batch};
-    tcmm_plan plan = {.variant = TCMM_ROW_tcmm_wgmma_bf16_64x64, .cluster_k = 1, .splits = 1};
-    plan.cluster_m = (int)test_between(rng, 1, 2);
-    plan.cluster_n = (int)test_between(rng, 1, 2);
+    tcmm_plan plan = {.variant = TCMM_ROW_tcmm_wgmma_bf16_64x64,
+                      .width = variant->tile_n,
+                      .cluster_k = 1,
+                      .splits = 1};
+    plan.cluster_m = 1 << test_between(rng, 0, 2);
+    plan.cluster_n = 1 << test_between(rng, 0, 2);
     plan.band = (int)test_between(rng, 1, 20);
     assert_true(tcmm_fit_pieces(&plan, &product, &tcmm_h100_facts, 1, 0));
     tcmm_piece piece;

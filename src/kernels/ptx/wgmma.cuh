@@ -1,4 +1,4 @@
-/* The warpgroup matrix instruction, 64 x TCMM_TILE_N x 32 bytes, for this row's input type. */
+/* The warpgroup matrix instruction, 64 x width x 32 bytes, for this row's input type. */
 #pragma once
 
 #include "kernels/params.h"
@@ -7,27 +7,90 @@
 
 #if TCMM_INPUT == TCMM_INPUT_S8
 typedef uint32_t sum_t;
-#define WGMMA_SUM "+r"
+#define WGMMA_SUM "r"
+#define WGMMA_SUM_TYPE ".s32"
 #else
 typedef float sum_t;
-#define WGMMA_SUM "+f"
+#define WGMMA_SUM "f"
+#define WGMMA_SUM_TYPE ".f32"
 #endif
 
-#define WGMMA_JOIN_(left, right) left##right
-#define WGMMA_JOIN(left, right) WGMMA_JOIN_(left, right)
-#define WGMMA_QUOTE_(text) #text
-#define WGMMA_QUOTE(text) WGMMA_QUOTE_(text)
+/* Whether the row has a width that ends with this group. */
+#define WGMMA_ENDS_WIDTH(last) TCMM_HAS_WIDTH(TCMM_INPUT, TCMM_LEAST_N, TCMM_TILE_N, 8 * (last) + 8)
 
-/* The descriptors and the predicate are passed as outputs only so that they come first in the
- * numbering. A descriptor's high half is fixed: 128-byte swizzle, 1024 bytes for each 8 rows. */
+/* ---- Registers. `set` and `width` must be constants by the time that a call is inlined ---- */
+
+/* The sums of a consumer's two bands, and those of a single step. Each width has its own set of
+ * the latter, or ptxas serialises the instructions. */
+enum { WGMMA_FIRST_BAND, WGMMA_SECOND_BAND, WGMMA_STEP };
+
 // clang-format off
-#define WGMMA(types, tail)                                                                    \
-    asm volatile("{ .reg .pred p; .reg .b64 a, b; setp.ne.b32 p, %2, 0;"                      \
-                 "  mov.b64 a, {%0, 0x40000040}; mov.b64 b, {%1, 0x40000040};"                \
-                 "  wgmma.mma_async.sync.aligned.m64n" WGMMA_QUOTE(TCMM_TILE_N) types         \
-                 "  {" WGMMA_JOIN(WGMMA_TEXT_, TCMM_TILE_N) "}, a, b, p" tail "; }"           \
-                 : "+r"(a), "+r"(b), "+r"(accumulate), WGMMA_JOIN(WGMMA_SUMS_, TCMM_TILE_N)(d))
+#define WGMMA_DECLARE(set, group) ".reg " WGMMA_SUM_TYPE " " WGMMA_GROUP(set, group) ";"
+
+#define WGMMA_WRITE(set, group)                                                             \
+    if (8 * (group) < TCMM_TILE_N)                                                          \
+        asm volatile("mov.b32 " WGMMA_NAME(set, group, 0) ", %0;"                           \
+                     "mov.b32 " WGMMA_NAME(set, group, 1) ", %1;"                           \
+                     "mov.b32 " WGMMA_NAME(set, group, 2) ", %2;"                           \
+                     "mov.b32 " WGMMA_NAME(set, group, 3) ", %3;"                           \
+                     :: WGMMA_SUM(sums[4 * (group)]), WGMMA_SUM(sums[4 * (group) + 1]),     \
+                        WGMMA_SUM(sums[4 * (group) + 2]), WGMMA_SUM(sums[4 * (group) + 3]));
+
+#define WGMMA_READ(set, group)                                                                 \
+    if (8 * (group) < TCMM_TILE_N)                                                             \
+        asm volatile("mov.b32 %0, " WGMMA_NAME(set, group, 0) ";"                              \
+                     "mov.b32 %1, " WGMMA_NAME(set, group, 1) ";"                              \
+                     "mov.b32 %2, " WGMMA_NAME(set, group, 2) ";"                              \
+                     "mov.b32 %3, " WGMMA_NAME(set, group, 3) ";"                              \
+                     : "=" WGMMA_SUM(sums[4 * (group)]), "=" WGMMA_SUM(sums[4 * (group) + 1]), \
+                       "=" WGMMA_SUM(sums[4 * (group) + 2]), "=" WGMMA_SUM(sums[4 * (group) + 3]));
+
+#define WGMMA_ADD(to, from, group, i)                                       \
+    "add.rn.f32 " WGMMA_NAME(to, group, i) ", " WGMMA_NAME(to, group, i) ", " \
+                  WGMMA_NAME(from, group, i) ";"
+#define WGMMA_ADD_FOUR(...) \
+    WGMMA_ADD(__VA_ARGS__, 0) WGMMA_ADD(__VA_ARGS__, 1) WGMMA_ADD(__VA_ARGS__, 2) WGMMA_ADD(__VA_ARGS__, 3)
+#define WGMMA_PROMOTE(set, last)                           \
+    if (WGMMA_ENDS_WIDTH(last) && width == 8 * (last) + 8) \
+        asm volatile(WGMMA_ADD_FOUR(set, step##last, 0) WGMMA_UP_TO_##last(WGMMA_ADD_FOUR, set, step##last));
+
+#define WGMMA_DECLARE_STEP(set, last) \
+    if (WGMMA_ENDS_WIDTH(last))       \
+        asm volatile(WGMMA_DECLARE(set##last, 0) WGMMA_UP_TO_##last(WGMMA_DECLARE, set##last));
 // clang-format on
+
+/* Once, at the start of the kernel. Registers that are not used cost nothing. */
+TCMM_DEVICE void wgmma_declare_registers(void) {
+    asm volatile(WGMMA_EACH_GROUP(WGMMA_DECLARE, first) WGMMA_EACH_GROUP(WGMMA_DECLARE, second));
+    WGMMA_EACH_GROUP(WGMMA_DECLARE_STEP, step)
+}
+
+TCMM_DEVICE void wgmma_write_band(int set, const sum_t *sums) {
+    if (set == WGMMA_FIRST_BAND) {
+        WGMMA_EACH_GROUP(WGMMA_WRITE, first)
+    } else {
+        WGMMA_EACH_GROUP(WGMMA_WRITE, second)
+    }
+}
+
+TCMM_DEVICE void wgmma_read_band(int set, sum_t *sums) {
+    if (set == WGMMA_FIRST_BAND) {
+        WGMMA_EACH_GROUP(WGMMA_READ, first)
+    } else {
+        WGMMA_EACH_GROUP(WGMMA_READ, second)
+    }
+}
+
+/* Adds the step's sums to a band's, with rounding. */
+TCMM_DEVICE void wgmma_promote(int set, int width) {
+    if (set == WGMMA_FIRST_BAND) {
+        WGMMA_EACH_GROUP(WGMMA_PROMOTE, first)
+    } else {
+        WGMMA_EACH_GROUP(WGMMA_PROMOTE, second)
+    }
+}
+
+/* ---- The instruction ---- */
 
 /* The low half of the descriptor of a panel at shared `address`. Adding bytes / 16 moves it.
  * A transposed panel continues 8192 bytes on after each 64 of its rows. */
@@ -35,56 +98,74 @@ TCMM_DEVICE uint32_t wgmma_descriptor(uint32_t address) {
     return (address & 0x3ffff) >> 4 | (8192 >> 4) << 16;
 }
 
+/* A descriptor's high half is fixed: 128-byte swizzle, 1024 bytes for each 8 rows. */
+// clang-format off
+#define WGMMA(list, last, types, tail)                                                \
+    asm volatile("{ .reg .pred p; .reg .b64 a, b; setp.ne.b32 p, %2, 0;"              \
+                 "  mov.b64 a, {%0, 0x40000040}; mov.b64 b, {%1, 0x40000040};"        \
+                 "  wgmma.mma_async.sync.aligned.m64n%3" types " " list ", a, b, p" tail "; }" \
+                 :: "r"(a), "r"(b), "r"(accumulate), "n"(8 * (last) + 8))
+
 #if TCMM_INPUT == TCMM_INPUT_F16 || TCMM_INPUT == TCMM_INPUT_F32FAST
 #define WGMMA_16_BIT "k16.f32.f16.f16"
 #elif TCMM_INPUT == TCMM_INPUT_BF16 || TCMM_INPUT == TCMM_INPUT_F32
 #define WGMMA_16_BIT "k16.f32.bf16.bf16"
 #endif
 
-/* d = a x b^T, plus d if `accumulate`. Bits 0 and 1 of the constant `form` speak of a and b: for
- * 16-bit inputs, that the panel is transposed; for FP8, that the type is e5m2. */
-TCMM_DEVICE void wgmma(sum_t *d, uint32_t a, uint32_t b, uint32_t accumulate, int form) {
-    (void)form;
 #if defined(WGMMA_16_BIT)
-    switch (form) {
-    case 0: WGMMA(WGMMA_16_BIT, ", 1, 1, 0, 0"); break;
-    case 1: WGMMA(WGMMA_16_BIT, ", 1, 1, 1, 0"); break;
-    case 2: WGMMA(WGMMA_16_BIT, ", 1, 1, 0, 1"); break;
-    default: WGMMA(WGMMA_16_BIT, ", 1, 1, 1, 1"); break;
+#define WGMMA_FORMS(list, last)                                       \
+    switch (form) {                                                   \
+    case 0: WGMMA(list, last, WGMMA_16_BIT, ", 1, 1, 0, 0"); break;   \
+    case 1: WGMMA(list, last, WGMMA_16_BIT, ", 1, 1, 1, 0"); break;   \
+    case 2: WGMMA(list, last, WGMMA_16_BIT, ", 1, 1, 0, 1"); break;   \
+    default: WGMMA(list, last, WGMMA_16_BIT, ", 1, 1, 1, 1"); break;  \
     }
 #elif TCMM_INPUT == TCMM_INPUT_TF32
-    WGMMA("k8.f32.tf32.tf32", ", 1, 1");
+#define WGMMA_FORMS(list, last) WGMMA(list, last, "k8.f32.tf32.tf32", ", 1, 1");
 #elif TCMM_INPUT == TCMM_INPUT_S8
-    WGMMA("k32.s32.s8.s8", "");
+#define WGMMA_FORMS(list, last) WGMMA(list, last, "k32.s32.s8.s8", "");
 #else
-    switch (form) {
-    case 0: WGMMA("k32.f32.e4m3.e4m3", ", 1, 1"); break;
-    case 1: WGMMA("k32.f32.e5m2.e4m3", ", 1, 1"); break;
-    case 2: WGMMA("k32.f32.e4m3.e5m2", ", 1, 1"); break;
-    default: WGMMA("k32.f32.e5m2.e5m2", ", 1, 1"); break;
+#define WGMMA_FORMS(list, last)                                         \
+    switch (form) {                                                     \
+    case 0: WGMMA(list, last, "k32.f32.e4m3.e4m3", ", 1, 1"); break;    \
+    case 1: WGMMA(list, last, "k32.f32.e5m2.e4m3", ", 1, 1"); break;    \
+    case 2: WGMMA(list, last, "k32.f32.e4m3.e5m2", ", 1, 1"); break;    \
+    default: WGMMA(list, last, "k32.f32.e5m2.e5m2", ", 1, 1"); break;   \
     }
 #endif
+
+#define WGMMA_OF_WIDTH(set, last)                            \
+    if (WGMMA_ENDS_WIDTH(last) && width == 8 * (last) + 8) { \
+        WGMMA_FORMS(WGMMA_LIST(set, last), last)             \
+    }
+
+#define WGMMA_OF_STEP(set, last) WGMMA_OF_WIDTH(set##last, last)
+
+#define WGMMA_FROM_REGISTERS(set, last)                                                       \
+    if (TCMM_INPUT == TCMM_INPUT_TF32 && WGMMA_ENDS_WIDTH(last) && width == 8 * (last) + 8)   \
+        asm volatile("{ .reg .b64 b; mov.b64 b, {%4, 0x40000040};"                            \
+                     "  wgmma.mma_async.sync.aligned.m64n%5k8.f32.tf32.tf32 "                 \
+                     WGMMA_LIST(set, last) ", {%0, %1, %2, %3}, b, 1, 1, 1; }"                \
+                     :: "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b), "n"(8 * (last) + 8));
+// clang-format on
+
+/* set = a x b^T, plus set if `accumulate`. Bits 0 and 1 of the constant `form` speak of a and b:
+ * for 16-bit inputs, that the panel is transposed; for FP8, that the type is e5m2. */
+TCMM_DEVICE void wgmma(int set, int width, int form, uint32_t a, uint32_t b, uint32_t accumulate) {
+    (void)form;
+    if (set == WGMMA_FIRST_BAND) {
+        WGMMA_EACH_GROUP(WGMMA_OF_WIDTH, first)
+    } else if (set == WGMMA_SECOND_BAND) {
+        WGMMA_EACH_GROUP(WGMMA_OF_WIDTH, second)
+    } else {
+        WGMMA_EACH_GROUP(WGMMA_OF_STEP, step)
+    }
 }
 
-/* d += a x b^T for tf32, with a in registers: rows lane / 4 and + 8, at k = lane % 4 and then + 4.
- * They travel in pairs so that three operands come first, as above. */
-TCMM_DEVICE void wgmma_from_registers(sum_t *d, const uint32_t a[4], uint32_t b) {
-#if TCMM_INPUT == TCMM_INPUT_TF32
-    uint64_t pairs[2];
-    asm("mov.b64 %0, {%2, %3}; mov.b64 %1, {%4, %5};"
-        : "=l"(pairs[0]), "=l"(pairs[1])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));
-    // clang-format off
-    asm volatile("{ .reg .b32 a<4>; .reg .b64 b;"
-                 "  mov.b64 {a0, a1}, %0; mov.b64 {a2, a3}, %1; mov.b64 b, {%2, 0x40000040};"
-                 "  wgmma.mma_async.sync.aligned.m64n" WGMMA_QUOTE(TCMM_TILE_N) "k8.f32.tf32.tf32"
-                 "  {" WGMMA_JOIN(WGMMA_TEXT_, TCMM_TILE_N) "}, {a0, a1, a2, a3}, b, 1, 1, 1; }"
-                 : "+l"(pairs[0]), "+l"(pairs[1]), "+r"(b), WGMMA_JOIN(WGMMA_SUMS_, TCMM_TILE_N)(d));
-    // clang-format on
-#else
-    (void)d, (void)a, (void)b;
-#endif
-}
+/* Adds a x b^T to the first band, for tf32 with a in registers: rows lane / 4 and + 8, at
+ * k = lane % 4 and then + 4. */
+TCMM_DEVICE void wgmma_from_registers(int width, const uint32_t a[4],
+                                      uint32_t b){WGMMA_EACH_GROUP(WGMMA_FROM_REGISTERS, first)}
 
 /* Orders ordinary accesses to accumulator registers before the wgmmas that follow. */
 TCMM_DEVICE void wgmma_fence(void) {
@@ -101,11 +182,6 @@ TCMM_DEVICE void wgmma_wait_all(void) {
 
 TCMM_DEVICE void wgmma_wait_all_but_last(void) {
     asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
-}
-
-/* Keeps the compiler from moving uses of these registers across a wait or a fence. */
-TCMM_DEVICE void wgmma_pin(sum_t *d) {
-    asm volatile("" : WGMMA_JOIN(WGMMA_SUMS_, TCMM_TILE_N)(d)::"memory");
 }
 
 /* sum_value is the number that a wgmma left in a register; sum_bits and sum_real only look at its

@@ -1,45 +1,56 @@
-/* wgmma names each of its N / 2 accumulator registers. These lists spell them for every width: as
- * asm text, after three other operands, and as the operands themselves. */
+/* The PTX registers that wgmma sums in, as text.
+ *
+ * A kernel has a loop for each width of tile. With its sums as operands of every instruction in all
+ * of them, it would take minutes to compile. So they live in registers with names of their own, and
+ * C sees them only before and after. Each set has four registers for each group of 8 columns. */
 #pragma once
 
 // clang-format off
-#define WGMMA_TWO(d, i) WGMMA_SUM((d)[i]), WGMMA_SUM((d)[(i) + 1])
-#define WGMMA_FOUR(d, i) WGMMA_TWO(d, i), WGMMA_TWO(d, (i) + 2)
-#define WGMMA_EIGHT(d, i) WGMMA_FOUR(d, i), WGMMA_FOUR(d, (i) + 4)
+#define WGMMA_NAME(set, group, i) #set "_" #group "_" #i
+#define WGMMA_GROUP(set, group)                                    \
+    WGMMA_NAME(set, group, 0) ", " WGMMA_NAME(set, group, 1) ", " \
+    WGMMA_NAME(set, group, 2) ", " WGMMA_NAME(set, group, 3)
+#define WGMMA_NEXT_GROUP(set, group) ", " WGMMA_GROUP(set, group)
+#define WGMMA_LIST(set, last) "{" WGMMA_GROUP(set, 0) WGMMA_UP_TO_##last(WGMMA_NEXT_GROUP, set) "}"
 
-#define WGMMA_TEXT_8 "%3, %4, %5, %6"
-#define WGMMA_TEXT_16 WGMMA_TEXT_8 ", %7, %8, %9, %10"
-#define WGMMA_TEXT_32 WGMMA_TEXT_16 ", %11, %12, %13, %14, %15, %16, %17, %18"
-#define WGMMA_TEXT_48 WGMMA_TEXT_32 ", %19, %20, %21, %22, %23, %24, %25, %26"
-#define WGMMA_TEXT_64 WGMMA_TEXT_48 ", %27, %28, %29, %30, %31, %32, %33, %34"
-#define WGMMA_TEXT_80 WGMMA_TEXT_64 ", %35, %36, %37, %38, %39, %40, %41, %42"
-#define WGMMA_TEXT_96 WGMMA_TEXT_80 ", %43, %44, %45, %46, %47, %48, %49, %50"
-#define WGMMA_TEXT_112 WGMMA_TEXT_96 ", %51, %52, %53, %54, %55, %56, %57, %58"
-#define WGMMA_TEXT_128 WGMMA_TEXT_112 ", %59, %60, %61, %62, %63, %64, %65, %66"
-#define WGMMA_TEXT_144 WGMMA_TEXT_128 ", %67, %68, %69, %70, %71, %72, %73, %74"
-#define WGMMA_TEXT_160 WGMMA_TEXT_144 ", %75, %76, %77, %78, %79, %80, %81, %82"
-#define WGMMA_TEXT_176 WGMMA_TEXT_160 ", %83, %84, %85, %86, %87, %88, %89, %90"
-#define WGMMA_TEXT_192 WGMMA_TEXT_176 ", %91, %92, %93, %94, %95, %96, %97, %98"
-#define WGMMA_TEXT_208 WGMMA_TEXT_192 ", %99, %100, %101, %102, %103, %104, %105, %106"
-#define WGMMA_TEXT_224 WGMMA_TEXT_208 ", %107, %108, %109, %110, %111, %112, %113, %114"
-#define WGMMA_TEXT_240 WGMMA_TEXT_224 ", %115, %116, %117, %118, %119, %120, %121, %122"
-#define WGMMA_TEXT_256 WGMMA_TEXT_240 ", %123, %124, %125, %126, %127, %128, %129, %130"
+/* F(..., group) for the groups from 1 to the one in the name. */
+#define WGMMA_UP_TO_0(F, ...)
+#define WGMMA_UP_TO_1(F, ...) WGMMA_UP_TO_0(F, __VA_ARGS__) F(__VA_ARGS__, 1)
+#define WGMMA_UP_TO_2(F, ...) WGMMA_UP_TO_1(F, __VA_ARGS__) F(__VA_ARGS__, 2)
+#define WGMMA_UP_TO_3(F, ...) WGMMA_UP_TO_2(F, __VA_ARGS__) F(__VA_ARGS__, 3)
+#define WGMMA_UP_TO_4(F, ...) WGMMA_UP_TO_3(F, __VA_ARGS__) F(__VA_ARGS__, 4)
+#define WGMMA_UP_TO_5(F, ...) WGMMA_UP_TO_4(F, __VA_ARGS__) F(__VA_ARGS__, 5)
+#define WGMMA_UP_TO_6(F, ...) WGMMA_UP_TO_5(F, __VA_ARGS__) F(__VA_ARGS__, 6)
+#define WGMMA_UP_TO_7(F, ...) WGMMA_UP_TO_6(F, __VA_ARGS__) F(__VA_ARGS__, 7)
+#define WGMMA_UP_TO_8(F, ...) WGMMA_UP_TO_7(F, __VA_ARGS__) F(__VA_ARGS__, 8)
+#define WGMMA_UP_TO_9(F, ...) WGMMA_UP_TO_8(F, __VA_ARGS__) F(__VA_ARGS__, 9)
+#define WGMMA_UP_TO_10(F, ...) WGMMA_UP_TO_9(F, __VA_ARGS__) F(__VA_ARGS__, 10)
+#define WGMMA_UP_TO_11(F, ...) WGMMA_UP_TO_10(F, __VA_ARGS__) F(__VA_ARGS__, 11)
+#define WGMMA_UP_TO_12(F, ...) WGMMA_UP_TO_11(F, __VA_ARGS__) F(__VA_ARGS__, 12)
+#define WGMMA_UP_TO_13(F, ...) WGMMA_UP_TO_12(F, __VA_ARGS__) F(__VA_ARGS__, 13)
+#define WGMMA_UP_TO_14(F, ...) WGMMA_UP_TO_13(F, __VA_ARGS__) F(__VA_ARGS__, 14)
+#define WGMMA_UP_TO_15(F, ...) WGMMA_UP_TO_14(F, __VA_ARGS__) F(__VA_ARGS__, 15)
+#define WGMMA_UP_TO_16(F, ...) WGMMA_UP_TO_15(F, __VA_ARGS__) F(__VA_ARGS__, 16)
+#define WGMMA_UP_TO_17(F, ...) WGMMA_UP_TO_16(F, __VA_ARGS__) F(__VA_ARGS__, 17)
+#define WGMMA_UP_TO_18(F, ...) WGMMA_UP_TO_17(F, __VA_ARGS__) F(__VA_ARGS__, 18)
+#define WGMMA_UP_TO_19(F, ...) WGMMA_UP_TO_18(F, __VA_ARGS__) F(__VA_ARGS__, 19)
+#define WGMMA_UP_TO_20(F, ...) WGMMA_UP_TO_19(F, __VA_ARGS__) F(__VA_ARGS__, 20)
+#define WGMMA_UP_TO_21(F, ...) WGMMA_UP_TO_20(F, __VA_ARGS__) F(__VA_ARGS__, 21)
+#define WGMMA_UP_TO_22(F, ...) WGMMA_UP_TO_21(F, __VA_ARGS__) F(__VA_ARGS__, 22)
+#define WGMMA_UP_TO_23(F, ...) WGMMA_UP_TO_22(F, __VA_ARGS__) F(__VA_ARGS__, 23)
+#define WGMMA_UP_TO_24(F, ...) WGMMA_UP_TO_23(F, __VA_ARGS__) F(__VA_ARGS__, 24)
+#define WGMMA_UP_TO_25(F, ...) WGMMA_UP_TO_24(F, __VA_ARGS__) F(__VA_ARGS__, 25)
+#define WGMMA_UP_TO_26(F, ...) WGMMA_UP_TO_25(F, __VA_ARGS__) F(__VA_ARGS__, 26)
+#define WGMMA_UP_TO_27(F, ...) WGMMA_UP_TO_26(F, __VA_ARGS__) F(__VA_ARGS__, 27)
+#define WGMMA_UP_TO_28(F, ...) WGMMA_UP_TO_27(F, __VA_ARGS__) F(__VA_ARGS__, 28)
+#define WGMMA_UP_TO_29(F, ...) WGMMA_UP_TO_28(F, __VA_ARGS__) F(__VA_ARGS__, 29)
+#define WGMMA_UP_TO_30(F, ...) WGMMA_UP_TO_29(F, __VA_ARGS__) F(__VA_ARGS__, 30)
+#define WGMMA_UP_TO_31(F, ...) WGMMA_UP_TO_30(F, __VA_ARGS__) F(__VA_ARGS__, 31)
 
-#define WGMMA_SUMS_8(d) WGMMA_FOUR(d, 0)
-#define WGMMA_SUMS_16(d) WGMMA_EIGHT(d, 0)
-#define WGMMA_SUMS_32(d) WGMMA_SUMS_16(d), WGMMA_EIGHT(d, 8)
-#define WGMMA_SUMS_48(d) WGMMA_SUMS_32(d), WGMMA_EIGHT(d, 16)
-#define WGMMA_SUMS_64(d) WGMMA_SUMS_48(d), WGMMA_EIGHT(d, 24)
-#define WGMMA_SUMS_80(d) WGMMA_SUMS_64(d), WGMMA_EIGHT(d, 32)
-#define WGMMA_SUMS_96(d) WGMMA_SUMS_80(d), WGMMA_EIGHT(d, 40)
-#define WGMMA_SUMS_112(d) WGMMA_SUMS_96(d), WGMMA_EIGHT(d, 48)
-#define WGMMA_SUMS_128(d) WGMMA_SUMS_112(d), WGMMA_EIGHT(d, 56)
-#define WGMMA_SUMS_144(d) WGMMA_SUMS_128(d), WGMMA_EIGHT(d, 64)
-#define WGMMA_SUMS_160(d) WGMMA_SUMS_144(d), WGMMA_EIGHT(d, 72)
-#define WGMMA_SUMS_176(d) WGMMA_SUMS_160(d), WGMMA_EIGHT(d, 80)
-#define WGMMA_SUMS_192(d) WGMMA_SUMS_176(d), WGMMA_EIGHT(d, 88)
-#define WGMMA_SUMS_208(d) WGMMA_SUMS_192(d), WGMMA_EIGHT(d, 96)
-#define WGMMA_SUMS_224(d) WGMMA_SUMS_208(d), WGMMA_EIGHT(d, 104)
-#define WGMMA_SUMS_240(d) WGMMA_SUMS_224(d), WGMMA_EIGHT(d, 112)
-#define WGMMA_SUMS_256(d) WGMMA_SUMS_240(d), WGMMA_EIGHT(d, 120)
+/* F(x, group) for every group. It is a list of its own so that F may use those above. */
+#define WGMMA_EACH_GROUP(F, x)                                                   \
+    F(x, 0)  F(x, 1)  F(x, 2)  F(x, 3)  F(x, 4)  F(x, 5)  F(x, 6)  F(x, 7)   \
+    F(x, 8)  F(x, 9)  F(x, 10) F(x, 11) F(x, 12) F(x, 13) F(x, 14) F(x, 15)  \
+    F(x, 16) F(x, 17) F(x, 18) F(x, 19) F(x, 20) F(x, 21) F(x, 22) F(x, 23)  \
+    F(x, 24) F(x, 25) F(x, 26) F(x, 27) F(x, 28) F(x, 29) F(x, 30) F(x, 31)
 // clang-format on

@@ -27,8 +27,8 @@ TCMM_DEVICE patch_place patch_at(const tcmm_reduce_params *p, uint32_t index) {
     const tcmm_tile tile = tcmm_tile_at(&p->order, p->partials.first_tile + split_tile);
     patch_place patch;
     patch.sums = (const uint32_t *)p->partials.sums +
-                 (uint64_t)split_tile * p->partials.splits * (p->tile_m * p->tile_n) +
-                 (row * p->tile_n + col);
+                 (uint64_t)split_tile * p->partials.splits * (p->tile_m * p->pitch) +
+                 (row * p->pitch + col);
     patch.item = tile.item;
     patch.row = (int64_t)tile.row * p->tile_m + row;
     patch.col = (int64_t)tile.col * p->tile_n + col;
@@ -88,9 +88,9 @@ TCMM_DEVICE void add_in_teams(const tcmm_reduce_params *p, patch_place patch, ui
         const uint32_t at = member + quad * team_size;
         const int row = (int)(at >> p->width_log2);
         const int col = (int)(at - (row << p->width_log2)) * TCMM_QUAD;
-        offsets[quad] = row < patch.rows && col < patch.cols ? row * p->tile_n + col : 0;
+        offsets[quad] = row < patch.rows && col < patch.cols ? row * p->pitch + col : 0;
     }
-    const uint32_t split_stride = p->tile_m * p->tile_n;
+    const uint32_t split_stride = p->tile_m * p->pitch;
     const uint32_t *sums = patch.sums + (uint64_t)first * split_stride;
     uint4 totals[QUADS];
     if (p->whole_sums)

@@ -30,11 +30,12 @@ TCMM_DEVICE void add_pairs(const tcmm_wgmma_params *p, tcmm_scalar beta, corner 
 #pragma unroll
         for (int group = 0; group < GROUPS; group++) {
             sum_t *pair = &sums[row / 2][4 * group + 2 * (row % 2)];
+            const int at = is_past_width(p, group) ? 0 : 4 * group;
             uint2 bits;
             if (bytes == 4) {
-                bits = ((const uint2 *)from)[4 * group];
+                bits = ((const uint2 *)from)[at];
             } else {
-                const uint32_t both = ((const uint32_t *)from)[4 * group];
+                const uint32_t both = ((const uint32_t *)from)[at];
                 bits = make_uint2(__float_as_uint(decode_real(both & 0xffff, dtype)),
                                   __float_as_uint(decode_real(both >> 16, dtype)));
             }
@@ -46,7 +47,7 @@ TCMM_DEVICE void add_pairs(const tcmm_wgmma_params *p, tcmm_scalar beta, corner 
 
 /* Everything else goes through a rolled loop over chunks: one row's values in a few groups. */
 enum {
-    WIDEST_CHUNK = BANDS * SUMS > (DIRECT ? 32 : 160) ? 4 : 8,
+    WIDEST_CHUNK = IS_SHORT_OF_REGISTERS ? 4 : 8,
     CHUNK_GROUPS = GROUPS < WIDEST_CHUNK ? GROUPS : WIDEST_CHUNK,
     CHUNK_VALUES = 2 * CHUNK_GROUPS,
     CHUNKS = (GROUPS + CHUNK_GROUPS - 1) / CHUNK_GROUPS
@@ -104,8 +105,9 @@ TCMM_DEVICE void add_chunk(const tcmm_wgmma_params *p, tcmm_scalar factor, int r
 
 TCMM_DEVICE void add_matrix(const tcmm_wgmma_params *p, const tcmm_view *view, tcmm_scalar factor,
                             corner first, sum_t sums[BANDS][SUMS]) {
+    const int chunks = (tile_width(p) - 1) / (8 * CHUNK_GROUPS) + 1;
 #pragma unroll 1
-    for (int index = 0; index < 2 * BANDS * CHUNKS; index++) {
+    for (int index = 0; index < 2 * BANDS * chunks; index++) {
         const int row = index % (2 * BANDS);
         const int chunk = index / (2 * BANDS);
         corner at = strip_of(first, row / 2);
@@ -120,7 +122,7 @@ TCMM_DEVICE void apply_addends(const tcmm_wgmma_params *p, tcmm_scalar beta, cor
                                sum_t sums[BANDS][SUMS]) {
     const tcmm_epilogue *out = &p->product.out;
     bool adds_c = output_is_whole(p) ? beta.whole != 0 : beta.real != 0;
-    if (adds_c && p->c_in_pairs && first.col + TILE_N - 1 <= last_col(p)) {
+    if (adds_c && p->c_in_pairs && cols_inside(p, first) == tile_width(p)) {
         adds_c = false;
         if (element_bytes(out->c.dtype) == 4)
             add_pairs(p, beta, first, sums, WIDE_TYPE);
@@ -143,7 +145,7 @@ TCMM_DEVICE void prefetch_c(const tcmm_wgmma_params *p, corner first) {
     const int row =
         min(strip_of(first, lane_index() / 16 % BANDS).row + lane_index() % 16, last_row(p));
     const char *start = (const char *)c->data + view_offset(c, first.item, row, 0) * bytes;
-    const int end = min(first.col + TILE_N, last_col(p) + 1);
+    const int end = first.col + cols_inside(p, first);
 #pragma unroll 1
     for (int col = first.col; col < end; col += 64 >> bytes / 2)
         prefetch_to_l2(start + (int64_t)col * bytes);

@@ -7,7 +7,8 @@
 enum {
     INPUT = TCMM_INPUT,
     TILE_M = TCMM_TILE_M,
-    TILE_N = TCMM_TILE_N,
+    TILE_N = TCMM_TILE_N, /* the widest; see tile_width */
+    LEAST_N = TCMM_LEAST_N,
     CONSUMERS = TCMM_GROUPS,
     PLANES = TCMM_DEPTH,
     PINGPONG = TCMM_MODE == TCMM_MODE_PINGPONG,
@@ -44,6 +45,7 @@ enum {
     MOVES_REGISTERS = CONSUMERS == 2 && !DIRECT && SUM_REGISTERS > 96,
     PRODUCER_REGISTERS = SUM_REGISTERS > 160 ? 24 : 40,
     CONSUMER_REGISTERS = SUM_REGISTERS > 160 ? 240 : 232,
+    IS_SHORT_OF_REGISTERS = BANDS * SUMS > (DIRECT ? 32 : 160), /* in the epilogue */
     /* A small block leaves room for a second, so that the next kernel can set up meanwhile. */
     MIN_BLOCKS = THREADS == TCMM_WGMMA_SMALL_THREADS ? 2 : 1
 };
@@ -53,3 +55,13 @@ static_assert(!PINGPONG || (CONSUMERS == 2 && !PROMOTES), "ping-pong takes two c
 static_assert(!MOVES_REGISTERS || PRODUCERS * PRODUCER_REGISTERS + CONSUMERS * CONSUMER_REGISTERS <=
                                       65536 / THREADS / 8 * 8 * (THREADS / 128),
               "a claim beyond the block's registers would wait for ever");
+
+/* The launch's own. Sums beyond it are never stored. */
+TCMM_DEVICE int tile_width(const tcmm_wgmma_params *p) {
+    return LEAST_N == TILE_N ? TILE_N : (int)p->width;
+}
+
+/* For unrolled loops over a tile's groups: most of these tests fold away. */
+TCMM_DEVICE bool is_past_width(const tcmm_wgmma_params *p, int group) {
+    return 8 * group >= LEAST_N && 8 * group >= tile_width(p);
+}

@@ -1,6 +1,7 @@
 /* A consumer warp's life: for each of its units, multiply and then store. */
 #pragma once
 
+#include "kernels/ptx/grid.cuh"
 #include "kernels/wgmma/addends.cuh"
 #include "kernels/wgmma/floats.cuh"
 #include "kernels/wgmma/multiply.cuh"
@@ -36,20 +37,28 @@ TCMM_DEVICE void apply_activation(const tcmm_wgmma_params *p, sum_t sums[BANDS][
             all[i] = sum_from_real(activate(sum_real(all[i]), TCMM_RELU));
     } else if (activation != TCMM_NO_ACTIVATION) {
 #pragma unroll
-        for (int i = 0; i < BANDS * SUMS; i++)
-            all[i] = sum_from_real(activate_smoothly(sum_real(all[i]), activation));
+        for (int i = 0; i < BANDS * SUMS; i++) {
+            if (i % (16 * BANDS) == 0 && is_past_width(p, i / BANDS / 4))
+                break; /* this pass alone is slow enough to be worth cutting short */
+            sum_t *sum = &sums[i % BANDS][i / BANDS];
+            *sum = sum_from_real(activate_smoothly(sum_real(*sum), activation));
+        }
     }
 }
 
 /* The steps of kernels/epilogue.cuh, each one pass over the registers that costs nothing when it
- * is not asked for. */
+ * is not asked for. Pinning the sums between passes halves the time to compile. */
 TCMM_DEVICE void apply_epilogue(const tcmm_wgmma_params *p, uint32_t warp, corner first,
                                 sum_t sums[BANDS][SUMS]) {
     const epilogue_scalars scalars = load_scalars(&p->product.out);
     apply_scales(p, warp, scalars.alpha, sums);
+    pin_sums(sums);
     apply_addends(p, scalars.beta, first, sums);
+    pin_sums(sums);
     apply_vector_bias(p, warp, sums);
+    pin_sums(sums);
     apply_activation(p, sums);
+    pin_sums(sums);
 }
 
 TCMM_DEVICE void store_unit(const tcmm_wgmma_params *p, output_queue *queue, work_unit unit,
@@ -67,6 +76,7 @@ TCMM_DEVICE void store_unit(const tcmm_wgmma_params *p, output_queue *queue, wor
         finish_floats(p, queue->warp, strip, sums[0]);
         stage_vectors(p, queue->warp, strip);
     }
+    pin_sums(sums);
     if (!p->plain)
         apply_epilogue(p, queue->warp, strip, sums);
     if (!can_store_boxes(p, strip))
@@ -80,6 +90,8 @@ TCMM_DEVICE void consume(const tcmm_wgmma_params *p, const tensor_map *d_map, ui
     const uint32_t turns = PINGPONG ? 2 : 1;
     output_queue queue = {d_map, warp, 0};
     ring_position at = {0, 0};
+    if (p->carry)
+        grid_wait_for_previous();
     for (uint32_t index = blockIdx.x + consumer % turns * gridDim.x; index < p->units;
          index += turns * gridDim.x) {
         const work_unit unit = unit_at(p, index);
@@ -89,15 +101,18 @@ TCMM_DEVICE void consume(const tcmm_wgmma_params *p, const tensor_map *d_map, ui
         for (int band = 0; band < BANDS; band++)
             start_strip(p->cluster_k > 1 ? NULL : p->carry, warp, unit.tile, band, sums[band]);
         const stage_zero zero = stage_zero_of(p, warp);
+        const int width = instruction_width(cols_inside(p, tile_corner(p, opaque(unit.tile))));
         if (PINGPONG && index != blockIdx.x) {
             ring_skip(p, &at, p->steps);
             named_barrier_wait(turn_barrier(consumer), 256);
         }
-        multiply_begin(p, zero, &at, unit.steps, sums);
+        multiply_begin(p, zero, &at, unit.steps, width, sums);
         if (PINGPONG && index + gridDim.x < p->units)
             named_barrier_arrive(turn_barrier(1 - consumer), 256);
 
         /* The last step is still running: a free moment to find the tile, and for loads. */
+        grid_wait_for_previous(); /* this late, so that the way into the loop overlaps that kernel
+                                   */
         corner strip = tile_corner(p, unit.tile);
         strip.row += first_row_in_tile(warp);
         if (!p->plain && unit.tile < p->partials.first_tile) {

@@ -40,30 +40,34 @@ TCMM_DEVICE void release_stage(stage_zero zero, uint32_t stage) {
         cluster_mbarrier_arrive(zero.release + stage * BARRIER_PAIR_BYTES);
 }
 
+/* Width and form are part of the instruction, so each pair of them has its own copy of the loop. */
+typedef struct {
+    int width, form;
+} loop_kind;
+
 /* In descriptor units. */
 TCMM_DEVICE uint32_t k_advance(bool transposed) {
     return (transposed ? 16 * TCMM_PANEL_BYTES : 32) >> 4;
 }
 
 /* Quarter `i` of a panel's k. */
-TCMM_DEVICE void multiply_quarter(sum_t *sums, uint32_t a, uint32_t b, int i, bool accumulate,
-                                  int form) {
-    wgmma(sums, a + i * k_advance(IS_16_BIT && form & 1), b + i * k_advance(IS_16_BIT && form & 2),
-          accumulate || i > 0, form);
+TCMM_DEVICE void multiply_quarter(loop_kind kind, int set, uint32_t a, uint32_t b, int i,
+                                  bool accumulate) {
+    const int form = IS_SPLIT ? 0 : kind.form;
+    wgmma(set, kind.width, form, a + i * k_advance(IS_16_BIT && form & 1),
+          b + i * k_advance(IS_16_BIT && form & 2), accumulate || i > 0);
 }
 
 /* A stage is released as soon as enough of the next step is queued to keep the Tensor Cores busy
  * meanwhile. Issuing blocks while their queue is full, so later would be most of a step later. */
-enum {
-    STEP_INSTRUCTIONS = 4 * BANDS,
-    BEFORE_RELEASE = TILE_N > 128  ? 1
-                     : TILE_N > 64 ? 2
-                                   : STEP_INSTRUCTIONS
-};
+TCMM_DEVICE int instructions_before_release(int width) {
+    return width > 128 ? 1 : width > 64 ? 2 : 4 * BANDS;
+}
 
 /* Sums stay in the Tensor Core over all of k. Returns with the last step still running. */
 TCMM_DEVICE void multiply_chained(const tcmm_wgmma_params *p, stage_zero zero, ring_position *at,
-                                  uint32_t steps, sum_t sums[BANDS][SUMS], int form) {
+                                  uint32_t steps, loop_kind kind) {
+    const int before_release = instructions_before_release(kind.width);
     uint32_t previous = 0;
 #pragma unroll 1
     for (uint32_t step = 0; step < steps; step++) {
@@ -72,12 +76,11 @@ TCMM_DEVICE void multiply_chained(const tcmm_wgmma_params *p, stage_zero zero, r
         wait_until_full(zero, *at);
         wgmma_fence();
 #pragma unroll
-        for (int i = 0; i < STEP_INSTRUCTIONS; i++) {
-            multiply_quarter(sums[i % BANDS], a + i % BANDS * BAND_ADVANCE, b, i / BANDS, true,
-                             form);
-            if (i + 1 == BEFORE_RELEASE || i + 1 == STEP_INSTRUCTIONS)
+        for (int i = 0; i < 4 * BANDS; i++) {
+            multiply_quarter(kind, i % BANDS, a + i % BANDS * BAND_ADVANCE, b, i / BANDS, true);
+            if (i + 1 == before_release || i + 1 == 4 * BANDS)
                 wgmma_commit();
-            if (i + 1 == BEFORE_RELEASE) {
+            if (i + 1 == before_release) {
                 wgmma_wait_all_but_last();
                 if (step > 0)
                     release_stage(zero, previous);
@@ -91,7 +94,7 @@ TCMM_DEVICE void multiply_chained(const tcmm_wgmma_params *p, stage_zero zero, r
 /* wgmma cannot read a transposed tf32 panel, so each warp reads its rows of a itself. While one
  * warpgroup does that, the other multiplies. */
 TCMM_DEVICE void multiply_turned(const tcmm_wgmma_params *p, stage_zero zero, ring_position *at,
-                                 uint32_t steps, sum_t *sums) {
+                                 uint32_t steps, int width) {
     uint32_t previous = 0;
 #pragma unroll 1
     for (uint32_t step = 0; step < steps; step++) {
@@ -110,7 +113,7 @@ TCMM_DEVICE void multiply_turned(const tcmm_wgmma_params *p, stage_zero zero, ri
         wgmma_fence();
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            wgmma_from_registers(sums, a[i], b + i * k_advance(false));
+            wgmma_from_registers(width, a[i], b + i * k_advance(false));
         wgmma_commit();
         wgmma_wait_all(); /* the registers of a are read, before they are loaded again */
         previous = at->stage;
@@ -120,24 +123,24 @@ TCMM_DEVICE void multiply_turned(const tcmm_wgmma_params *p, stage_zero zero, ri
 
 /* The products of planes that matter, smallest first, since the Tensor Core truncates what it has
  * already added up. docs/reproducible.md fixes this order. */
-TCMM_DEVICE void multiply_planes(const tcmm_wgmma_params *p, sum_t *partial, uint32_t a, uint32_t b,
-                                 int form) {
+TCMM_DEVICE void multiply_planes(const tcmm_wgmma_params *p, loop_kind kind, uint32_t a,
+                                 uint32_t b) {
     const int a_planes[6] = {2, 0, 1, 1, 0, 0};
     const int b_planes[6] = {0, 2, 1, 0, 1, 0};
     const int first = 6 - PLANES * (PLANES + 1) / 2;
-    const bool swapped = IS_SPLIT && form; /* the order is that of the caller's a and b */
+    const bool swapped = IS_SPLIT && kind.form; /* the order is that of the caller's a and b */
 #pragma unroll
     for (int i = 4 * first; i < 4 * 6; i++)
-        multiply_quarter(partial,
+        multiply_quarter(kind, WGMMA_STEP,
                          a + (swapped ? b_planes : a_planes)[i / 4] * (p->a.panel_bytes >> 4),
                          b + (swapped ? a_planes : b_planes)[i / 4] * (p->b.panel_bytes >> 4),
-                         i % 4, i > 4 * first, IS_SPLIT ? 0 : form);
+                         i % 4, i > 4 * first);
 }
 
 /* Each step starts from zero in the Tensor Core and is added to the sums in FP32, with rounding.
  * While one warpgroup adds, the other multiplies. */
 TCMM_DEVICE void multiply_promoted(const tcmm_wgmma_params *p, stage_zero zero, ring_position *at,
-                                   uint32_t steps, sum_t sums[BANDS][SUMS], int form) {
+                                   uint32_t steps, loop_kind kind) {
 #pragma unroll 1
     for (uint32_t step = 0; step < steps; step++) {
         const uint32_t a = zero.a + at->stage * (p->stage_bytes >> 4);
@@ -145,56 +148,71 @@ TCMM_DEVICE void multiply_promoted(const tcmm_wgmma_params *p, stage_zero zero, 
         wait_until_full(zero, *at);
 #pragma unroll
         for (int band = 0; band < BANDS; band++) {
-            sum_t partial[SUMS];
             wgmma_fence();
-            multiply_planes(p, partial, a + band * BAND_ADVANCE, b, form);
+            multiply_planes(p, kind, a + band * BAND_ADVANCE, b);
             wgmma_commit();
             wgmma_wait_all();
-            wgmma_pin(partial);
             if (band == BANDS - 1)
                 release_stage(zero, at->stage);
-#pragma unroll
-            for (int i = 0; i < SUMS; i++)
-                sums[band][i] += partial[i];
-            wgmma_pin(sums[band]);
+            wgmma_promote(band, kind.width);
         }
         ring_advance(p, at);
     }
 }
 
 TCMM_DEVICE void multiply_as(const tcmm_wgmma_params *p, stage_zero zero, ring_position *at,
-                             uint32_t steps, sum_t sums[BANDS][SUMS], int form) {
+                             uint32_t steps, loop_kind kind) {
     if (PROMOTES)
-        multiply_promoted(p, zero, at, steps, sums, form);
-    else if (TURNS_A && form)
-        multiply_turned(p, zero, at, steps, sums[0]);
+        multiply_promoted(p, zero, at, steps, kind);
+    else if (TURNS_A && kind.form)
+        multiply_turned(p, zero, at, steps, kind.width);
     else
-        multiply_chained(p, zero, at, steps, sums, form);
+        multiply_chained(p, zero, at, steps, kind);
 }
 
-/* Adds `steps` stages to `sums`. The form is part of the
- * instruction, so each has its own copy of the loop. */
+enum { FORMS = IS_16_BIT || IS_FP8 ? 4 : IS_SPLIT || TURNS_A ? 2 : 1 };
+
+#define MULTIPLY_CASE(form, last)                                             \
+    case 4 * (last) + (form):                                                 \
+        if (!WGMMA_ENDS_WIDTH(last) || (form) >= FORMS)                       \
+            __builtin_unreachable();                                          \
+        else                                                                  \
+            multiply_as(p, zero, at, steps, loop_kind{8 * (last) + 8, form}); \
+        break;
+
+/* The row's narrowest instruction that covers a tile's columns inside d. It saves power at the
+ * edge. */
+TCMM_DEVICE int instruction_width(int cols) {
+    const int grain = TCMM_WIDTH_GRAIN(TCMM_INPUT, cols);
+    return LEAST_N == TILE_N ? TILE_N : max((cols + grain - 1) & -grain, (int)LEAST_N);
+}
+
+/* Starts adding `steps` stages to the first `width` columns of `sums`. */
 TCMM_DEVICE void multiply_begin(const tcmm_wgmma_params *p, stage_zero zero, ring_position *at,
-                                uint32_t steps, sum_t sums[BANDS][SUMS]) {
+                                uint32_t steps, int width, const sum_t sums[BANDS][SUMS]) {
+#pragma unroll
+    for (int band = 0; band < BANDS; band++)
+        wgmma_write_band(band, sums[band]);
     __builtin_assume(steps > 0);
-    switch (p->form & (IS_16_BIT || IS_FP8 ? 3 : IS_SPLIT || TURNS_A)) {
-    case 0: multiply_as(p, zero, at, steps, sums, 0); break;
-    case 1: multiply_as(p, zero, at, steps, sums, 1); break;
-    case 2: multiply_as(p, zero, at, steps, sums, 2); break;
-    default: multiply_as(p, zero, at, steps, sums, 3); break;
+    switch (width / 2 - 4 + (p->form & (FORMS - 1))) {
+        WGMMA_EACH_GROUP(MULTIPLY_CASE, 0)
+        WGMMA_EACH_GROUP(MULTIPLY_CASE, 1)
+        WGMMA_EACH_GROUP(MULTIPLY_CASE, 2)
+        WGMMA_EACH_GROUP(MULTIPLY_CASE, 3)
+    default: __builtin_unreachable();
     }
 }
 
-/* After this the sums may be read. */
+/* Waits for the last step, and gives the sums. */
 TCMM_DEVICE void multiply_end(const tcmm_wgmma_params *p, stage_zero zero, ring_position at,
                               sum_t sums[BANDS][SUMS]) {
-    if (PROMOTES)
-        return;
-    wgmma_wait_all();
+    if (!PROMOTES) {
+        wgmma_wait_all();
+        release_stage(zero, (at.stage == 0 ? p->stages : at.stage) - 1);
+    }
 #pragma unroll
     for (int band = 0; band < BANDS; band++)
-        wgmma_pin(sums[band]);
-    release_stage(zero, (at.stage == 0 ? p->stages : at.stage) - 1);
+        wgmma_read_band(band, sums[band]);
 }
 
 static_assert(!TURNS_A || BANDS == 1, "multiply_turned sees one band");

@@ -30,28 +30,22 @@ enum {
      : (input) == TCMM_INPUT_TF32 || (input) >= TCMM_INPUT_F32 ? TCMM_F32 \
                                                                : TCMM_BF16)
 
-/* The columns in a box of d, for elements of 2 or 4 bytes. Its rows are one warp's. Transposed
- * boxes divide the tile. */
-TCMM_SHARED_CODE int tcmm_wgmma_box_cols(int tile_n, int bytes, bool transposed) {
-    const int most = bytes == 2 ? 64 : 32;
-    const int divisor = tile_n & -tile_n;
-    return transposed && divisor < most ? divisor : most;
-}
-
-/* Without TMA, a tile's rows leave in equal spans of at most this many bytes. */
+/* Without TMA, a tile's rows leave in spans of at most this many bytes. */
 enum { TCMM_WGMMA_SPAN_BYTES = 480 };
 
 TCMM_SHARED_CODE int tcmm_wgmma_spans(int tile_n, int bytes) {
     return (tile_n * bytes + TCMM_WGMMA_SPAN_BYTES - 1) / TCMM_WGMMA_SPAN_BYTES;
 }
 
-/* The box of an edge map is only as tall as the operand's last, short share. */
+/* The box of an edge map is cut short: to an operand's last rows, or to a tile's last part of d or
+ * of a transposed operand. The swizzle keeps its rows 128 bytes apart all the same. */
 enum {
     TCMM_MAP_OF_A,
-    TCMM_MAP_OF_B,
     TCMM_MAP_OF_A_EDGE,
+    TCMM_MAP_OF_B,
     TCMM_MAP_OF_B_EDGE,
     TCMM_MAP_OF_D,
+    TCMM_MAP_OF_D_EDGE,
     TCMM_WGMMA_MAPS
 };
 
@@ -66,9 +60,11 @@ typedef struct {
     uint32_t panel_bytes; /* from one plane's panel to the next */
     uint32_t tma_rows;    /* of a whole tile; 0 if it is fetched */
     uint32_t fetch_boxes; /* in a panel; 0 if TMA loads it */
-    uint32_t share_rows;  /* of each box, that this block loads for all who share it */
-    uint32_t transposed;  /* a box's rows run along k, not across it */
-    uint32_t batched;     /* 0 if every item uses the first */
+    /* Among the blocks that share it, a block's place is rank >> turn_shift & turn_mask. */
+    uint32_t turn_shift, turn_mask;
+    uint32_t ranks;      /* those that share it with rank 0, as a mask; 0 if it is not shared */
+    uint32_t transposed; /* a box's rows run along k, not across it */
+    uint32_t batched;    /* 0 if every item uses the first */
 } tcmm_wgmma_operand;
 
 /* What an f32 or f32fast kernel needs beyond its planes. */
@@ -90,7 +86,8 @@ typedef struct {
     uint32_t range_steps, longer_ranges; /* a split tile's first few ranges have one step more */
     tcmm_divisor split_tiles;
     uint32_t cluster_k; /* if above 1, there is a block for each unit */
-    uint32_t form; /* see ptx/wgmma.cuh. For tf32, 1 if a is transposed; for planes, if swapped */
+    uint32_t form;  /* see ptx/wgmma.cuh. For tf32, 1 if a is transposed; for planes, if swapped */
+    uint32_t width; /* of a tile: one that the row offers */
     uint32_t stages, stage_bytes;
     uint32_t slots; /* for each consumer warp: 1, 2 or 4 */
     int32_t

@@ -42,8 +42,9 @@ TCMM_DEVICE void store_partials(const tcmm_wgmma_params *p, uint32_t warp, work_
             continue;
 #pragma unroll
         for (int pair = 0; pair < SUMS / 2; pair++)
-            pairs[pair_offset(band, pair)] =
-                make_uint2(sum_bits(sums[band][2 * pair]), sum_bits(sums[band][2 * pair + 1]));
+            if (!is_past_width(p, pair / 2))
+                pairs[pair_offset(band, pair)] =
+                    make_uint2(sum_bits(sums[band][2 * pair]), sum_bits(sums[band][2 * pair + 1]));
     }
 }
 
@@ -62,9 +63,10 @@ TCMM_DEVICE void send_strip(const tcmm_wgmma_params *p, uint32_t strip, uint32_t
     const uint32_t to = cluster_address(inbox(p, strip, split), owner);
 #pragma unroll
     for (int group = 0; group < GROUPS; group++, sums += 4)
-        cluster_store_128(
-            to + group * GROUP_BYTES,
-            make_uint4(sum_bits(sums[0]), sum_bits(sums[1]), sum_bits(sums[2]), sum_bits(sums[3])));
+        if (!is_past_width(p, group))
+            cluster_store_128(to + group * GROUP_BYTES,
+                              make_uint4(sum_bits(sums[0]), sum_bits(sums[1]), sum_bits(sums[2]),
+                                         sum_bits(sums[3])));
 }
 
 TCMM_DEVICE void add_up_strip(const tcmm_wgmma_params *p, uint32_t strip, sum_t *sums) {

@@ -13,85 +13,84 @@ typedef struct {
     tensor_map of[TCMM_WGMMA_MAPS];
 } tensor_maps;
 
-/* This block's part in loading one operand of one tile. */
+/* How one operand of one tile is loaded: all that a step needs, worked out once. */
 typedef struct {
-    const tensor_map *map;
+    const tensor_map *map; /* with its edge map next */
     uint64_t policy;
-    bool transposed;
-    uint32_t pitch;  /* from one box to the next in a stage */
-    int x, y, z;     /* of the first box of step 0 */
-    uint32_t offset; /* of that box in a stage */
-    uint32_t boxes;  /* in each step; may be 0 */
-    uint32_t bytes;  /* that arrive in each step, a partner's too */
-    uint32_t blocks; /* a mask of the ranks that receive it; 0 without multicast */
+    int x, y, z;          /* of the first box of step 0 */
+    int step_x, step_y;   /* from one step to the next */
+    uint32_t to, full;    /* that box's place in stage 0, and that stage's barrier */
+    uint32_t pitch;       /* from one box to the next in a stage */
+    uint32_t boxes;       /* in each step; may be 0 */
+    uint32_t whole_boxes; /* any after these goes through the edge map */
+    uint32_t bytes;       /* that arrive in each step */
+    /* Blocks that share the operand take turns to load a step for all. */
+    uint32_t ranks; /* theirs, as a mask; 0 without multicast */
+    uint32_t turn, turn_mask;
 } tma_feed;
 
-/* Where two blocks of a cluster need the same panel, each loads half of it for both.
- *
- * TMA fills rows outside the operand more slowly than it loads real ones, so they are left out:
+/* TMA fills rows outside the operand more slowly than it loads real ones, so they are left out:
  * whatever the stage holds there makes sums that are never stored. */
 TCMM_DEVICE tma_feed feed_of(const tcmm_wgmma_params *p, const tensor_maps *maps, bool of_a,
                              corner tile) {
     const tcmm_wgmma_operand *operand = of_a ? &p->a : &p->b;
-    const bool shared = (of_a ? p->order.cluster_n : p->order.cluster_m) == 2;
-    const uint32_t rank = cluster_rank();
-    const uint32_t partner = rank ^ (of_a ? p->order.cluster_m : 1);
-    const int skipped = shared && partner < rank ? (int)operand->share_rows : 0;
     const int row = of_a ? tile.row : tile.col;
-    const int rows =
+    const uint32_t rows =
         min(max((int)(of_a ? p->product.m : p->product.n) - row, 0), (int)operand->tma_rows);
+    const bool transposed = TRANSPOSES && operand->transposed;
     tma_feed feed;
     feed.map = &maps->of[of_a ? TCMM_MAP_OF_A : TCMM_MAP_OF_B];
     feed.policy = operand->l2_policy;
-    feed.transposed = TRANSPOSES && operand->transposed;
-    feed.pitch = IS_SPLIT ? operand->panel_bytes : TRANSPOSED_BOX_BYTES;
+    feed.x = transposed ? row : 0;
+    feed.y = transposed ? 0 : row;
     feed.z = tile.item * (int)operand->batched;
-    feed.offset = operand->offset + skipped * TCMM_PANEL_BYTES;
-    feed.blocks = shared ? 1U << rank | 1U << partner : 0;
-    if (feed.transposed) {
-        feed.x = row;
-        feed.y = skipped;
-        feed.boxes = (rows + PANEL_ELEMENTS - 1) / (uint32_t)PANEL_ELEMENTS;
-        feed.bytes = feed.boxes * TRANSPOSED_BOX_BYTES;
-        return feed;
+    feed.step_x = transposed ? 0 : PLANES * PANEL_ELEMENTS;
+    feed.step_y = transposed ? PANEL_ELEMENTS : 0;
+    feed.full = full_barrier(0);
+    feed.to = ring_start() + operand->offset;
+    feed.pitch = IS_SPLIT ? operand->panel_bytes : TRANSPOSED_BOX_BYTES;
+    if (transposed) {
+        feed.boxes = (rows + PANEL_ELEMENTS - 1) / PANEL_ELEMENTS;
+        feed.whole_boxes = operand->tma_rows / PANEL_ELEMENTS;
+        feed.bytes = min(feed.boxes * PANEL_ELEMENTS, operand->tma_rows) * TCMM_PANEL_BYTES;
+    } else {
+        feed.boxes = rows > 0 ? PLANES : 0;
+        feed.whole_boxes = rows < operand->tma_rows ? 0 : PLANES;
+        feed.bytes = rows * PLANES * TCMM_PANEL_BYTES;
     }
-    if (rows - skipped < (int)operand->share_rows)
-        feed.map = &maps->of[of_a ? TCMM_MAP_OF_A_EDGE : TCMM_MAP_OF_B_EDGE];
-    feed.x = 0;
-    feed.y = row + skipped;
-    feed.boxes = rows > skipped ? PLANES : 0;
-    feed.bytes = rows * PLANES * TCMM_PANEL_BYTES;
+    feed.turn_mask = operand->turn_mask;
+    feed.turn = cluster_rank() >> operand->turn_shift & operand->turn_mask;
+    feed.ranks = operand->ranks << (cluster_rank() - (feed.turn << operand->turn_shift));
     return feed;
 }
 
-/* Called by a whole warp. */
+/* Called by a whole warp. Planes follow each other along x just as the boxes of a transposed panel
+ * do. */
 TCMM_DEVICE void load_step(const tcmm_wgmma_params *p, const tma_feed *feed, uint32_t step,
-                           uint32_t stage) {
-    const int k = (int)step * PLANES * PANEL_ELEMENTS;
-    const int y = feed->y + (feed->transposed ? k : 0);
-    int x = feed->x + (feed->transposed ? 0 : k);
-    uint32_t to = stage_start(p, stage) + feed->offset;
-    const uint32_t barrier = full_barrier(stage);
+                           uint32_t stage, uint32_t boxes, bool multicasts) {
+    const uint32_t barrier = feed->full + stage * BARRIER_PAIR_BYTES;
+    const int y = feed->y + (int)step * feed->step_y;
+    int x = feed->x + (int)step * feed->step_x;
+    uint32_t to = feed->to + stage * p->stage_bytes;
     if (elect_one())
         mbarrier_arrive_expecting(barrier, feed->bytes);
-        /* Planes follow each other along x just as the boxes of a transposed panel do. */
+    if (multicasts && (step & feed->turn_mask) != feed->turn)
+        return;
 #pragma unroll 1
-    for (uint32_t box = 0; box < feed->boxes; box++) {
-        if (feed->blocks) {
-            if (elect_one())
-                tma_load_multicast(to, feed->map, x, y, feed->z, barrier, feed->policy,
-                                   feed->blocks);
-        } else if (elect_one()) {
-            tma_load(to, feed->map, x, y, feed->z, barrier, feed->policy);
-        }
-        x += PANEL_ELEMENTS;
-        to += feed->pitch;
+    for (uint32_t box = 0; box < boxes; box++, x += PANEL_ELEMENTS, to += feed->pitch) {
+        const tensor_map *map = feed->map + (box >= feed->whole_boxes);
+        if (!elect_one())
+            continue;
+        if (multicasts)
+            tma_load_multicast(to, map, x, y, feed->z, barrier, feed->policy, feed->ranks);
+        else
+            tma_load(to, map, x, y, feed->z, barrier, feed->policy);
     }
 }
 
 /* Orders the consumers' reads of the stage before new writes. The first lap passes at once. */
-TCMM_DEVICE void wait_until_empty(ring_position at) {
-    mbarrier_wait(empty_barrier(at.stage), at.parity ^ 1);
+TCMM_DEVICE void wait_until_empty(uint32_t first_full, ring_position at) {
+    mbarrier_wait(first_full + at.stage * BARRIER_PAIR_BYTES + EMPTY_BARRIER_OFFSET, at.parity ^ 1);
 }
 
 /* Peers release stages on this block's barriers, so it must not exit until they have. */
@@ -101,25 +100,49 @@ TCMM_DEVICE void outlast_peers(const tcmm_wgmma_params *p, ring_position at, uin
 #pragma unroll 1
     for (uint32_t i = 0; i < p->stages; i++, ring_advance(p, &at))
         if (i % PRODUCERS == turn)
-            wait_until_empty(at);
+            wait_until_empty(full_barrier(0), at);
+}
+
+/* With a small tile, a step takes as long as one warp needs for this loop. So it has a copy for
+ * each usual value of `boxes` and `multicasts`. */
+TCMM_DEVICE void load_unit_as(const tcmm_wgmma_params *p, const tma_feed *feed, work_unit unit,
+                              bool is_first, ring_position *at, uint32_t boxes, bool multicasts) {
+    uint32_t step = unit.first_step;
+    if (is_first) { /* as late as can be */
+        grid_wait_for_previous();
+        grid_admit_next();
+    }
+#pragma unroll 1
+    do {
+        wait_until_empty(feed->full, *at);
+        load_step(p, feed, step, at->stage, boxes, multicasts);
+        ring_advance(p, at);
+    } while (++step != unit.first_step + unit.steps);
+}
+
+TCMM_DEVICE void load_unit(const tcmm_wgmma_params *p, tma_feed feed, work_unit unit, bool is_first,
+                           ring_position *at) {
+    feed.full = opaque(feed.full); /* or the loop would work it out again at every step */
+    if (feed.boxes == 1 && !feed.ranks)
+        load_unit_as(p, &feed, unit, is_first, at, 1, false);
+    else if (feed.boxes == 1)
+        load_unit_as(p, &feed, unit, is_first, at, 1, true);
+    else if (!feed.ranks)
+        load_unit_as(p, &feed, unit, is_first, at, feed.boxes, false);
+    else
+        load_unit_as(p, &feed, unit, is_first, at, feed.boxes, true);
 }
 
 TCMM_DEVICE void produce_by_tma(const tcmm_wgmma_params *p, const tensor_maps *maps, bool of_a) {
     ring_position at = {0, 0};
-    for (uint32_t index = blockIdx.x; index < p->units; index += gridDim.x) {
+    uint32_t index = blockIdx.x;
+    do {
         const work_unit unit = unit_at(p, index);
         const tma_feed feed = feed_of(p, maps, of_a, tile_corner(p, unit.tile));
-        if (index == blockIdx.x) { /* as late as can be, since the work above needs neither */
-            wait_for_peers(p);
-            grid_wait_for_previous();
-        }
-#pragma unroll 1
-        for (uint32_t step = unit.first_step; step < unit.first_step + unit.steps; step++) {
-            wait_until_empty(at);
-            load_step(p, &feed, step, at.stage);
-            ring_advance(p, &at);
-        }
-    }
+        if (index == blockIdx.x) /* this late, so that the work above overlaps the set-up */
+            wait_for_set_up(p);
+        load_unit(p, feed, unit, index == blockIdx.x, &at);
+    } while ((index += gridDim.x) < p->units);
     outlast_peers(p, at, 0);
 }
 
@@ -171,10 +194,10 @@ TCMM_DEVICE void fetch_stage(const tcmm_wgmma_params *p, const tensor_maps *maps
             }
         }
         if (first == 0) {
-            wait_until_empty(at);
+            wait_until_empty(full_barrier(0), at);
             if (warp % 4 < 2) {
                 const tma_feed feed = feed_of(p, maps, warp % 4 == 0, tile);
-                load_step(p, &feed, step, at.stage);
+                load_step(p, &feed, step, at.stage, feed.boxes, feed.ranks != 0);
             }
         }
 #pragma unroll
@@ -198,8 +221,9 @@ TCMM_DEVICE void produce_directly(const tcmm_wgmma_params *p, const tensor_maps 
                                   uint32_t warp) {
     ring_position at = {0, 0};
     uint32_t turn = warp / 4; /* how many stages are left until this warpgroup's */
-    wait_for_peers(p);
+    wait_for_set_up(p);
     grid_wait_for_previous();
+    grid_admit_next();
     for (uint32_t index = blockIdx.x; index < p->units; index += gridDim.x) {
         const work_unit unit = unit_at(p, index);
         const corner tile = tile_corner(p, unit.tile);
@@ -221,5 +245,5 @@ TCMM_DEVICE void produce(const tcmm_wgmma_params *p, const tensor_maps *maps, ui
     else if (warp < 2)
         produce_by_tma(p, maps, warp == 0);
     else
-        wait_for_peers(p);
+        wait_for_set_up(p);
 }

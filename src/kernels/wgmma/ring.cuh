@@ -22,7 +22,7 @@ TCMM_DEVICE uint32_t slots_start(const tcmm_wgmma_params *p, uint32_t warp) {
     return stage_start(p, p->stages) + warp * p->slots * TCMM_WGMMA_SLOT_BYTES;
 }
 
-enum { BARRIER_PAIR_BYTES = 16 };
+enum { BARRIER_PAIR_BYTES = 16, EMPTY_BARRIER_OFFSET = 8 };
 
 /* Completes when the stage's operands have all arrived. */
 TCMM_DEVICE uint32_t full_barrier(uint32_t stage) {
@@ -31,7 +31,7 @@ TCMM_DEVICE uint32_t full_barrier(uint32_t stage) {
 
 /* Completes when every block that this one loads for has finished reading the stage. */
 TCMM_DEVICE uint32_t empty_barrier(uint32_t stage) {
-    return full_barrier(stage) + 8;
+    return full_barrier(stage) + EMPTY_BARRIER_OFFSET;
 }
 
 /* How many blocks share operands by multicast: 1, 2 or 4. They have adjacent ranks. */
@@ -43,9 +43,10 @@ TCMM_DEVICE uint32_t first_sharing_rank(const tcmm_wgmma_params *p) {
     return cluster_rank() & ~(sharing_blocks(p) - 1);
 }
 
-/* Orders peers' set-up of their barriers before this thread's multicasts and releases reach them.
- * Every thread calls it once. */
-TCMM_DEVICE void wait_for_peers(const tcmm_wgmma_params *p) {
+/* Orders the set-up of this block's barriers, and of its peers', before this thread's use of them.
+ * Every warp calls it once. */
+TCMM_DEVICE void wait_for_set_up(const tcmm_wgmma_params *p) {
+    named_barrier_wait(0, THREADS);
     if (sharing_blocks(p) > 1)
         cluster_wait();
 }
@@ -97,7 +98,7 @@ typedef struct {
 
 TCMM_DEVICE corner tile_corner(const tcmm_wgmma_params *p, uint32_t tile) {
     const tcmm_tile at = tcmm_tile_at(&p->order, tile);
-    const corner first = {(int)at.item, (int)at.row * TILE_M, (int)at.col * TILE_N};
+    const corner first = {(int)at.item, (int)at.row * TILE_M, (int)at.col * tile_width(p)};
     return first;
 }
 

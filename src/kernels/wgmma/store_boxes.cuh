@@ -5,7 +5,7 @@
 #include "kernels/wgmma/strip.cuh"
 
 typedef struct {
-    const tensor_map *map;
+    const tensor_map *map; /* that of d, with its edge map next */
     uint32_t warp;
     uint32_t slots_sent;
 } output_queue;
@@ -17,11 +17,11 @@ TCMM_DEVICE uint32_t take_slot(const tcmm_wgmma_params *p, output_queue *queue) 
 }
 
 TCMM_DEVICE void send_slot(const tcmm_wgmma_params *p, const output_queue *queue, uint32_t slot,
-                           int x, int y, int item) {
+                           bool at_edge, int x, int y, int item) {
     fence_shared_for_async();
     __syncwarp(); /* every lane's writes to the slot, before TMA reads it */
     if (elect_one())
-        tma_store(queue->map, x, y, item, slot, p->store_policy);
+        tma_store(queue->map + at_edge, x, y, item, slot, p->store_policy);
     tma_commit_stores();
 }
 
@@ -30,7 +30,7 @@ TCMM_DEVICE uint32_t swizzled(int row, int byte, int pitch) {
     return row * pitch + (byte ^ row * pitch / 128 % (pitch / 16) << 4);
 }
 
-/* `groups` groups of 16-bit values, two at a time. A lone group is written twice over. */
+/* `groups` groups of 16-bit values, two at a time. */
 TCMM_DEVICE void stage_narrow(uint32_t slot, const sum_t *sums, int groups, bool transposed) {
     const int lane = lane_index();
 #pragma unroll
@@ -38,7 +38,7 @@ TCMM_DEVICE void stage_narrow(uint32_t slot, const sum_t *sums, int groups, bool
         uint32_t matrices[4];
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            const sum_t *pair = sums + (4 * group + 2 * i) % (4 * groups);
+            const sum_t *pair = sums + 4 * group + 2 * i;
             matrices[i] = encode_real_pair(sum_real(pair[0]), sum_real(pair[1]), NARROW_TYPE);
         }
         const int col = 8 * (group + lane / 16);
@@ -64,29 +64,13 @@ TCMM_DEVICE void stage_wide(uint32_t slot, const sum_t *sums, int groups, bool t
     }
 }
 
-/* A tile's last `width` bytes, where a whole box would reach into the next tile. */
-TCMM_DEVICE void copy_narrow_box(const tcmm_wgmma_params *p, uint32_t slot, corner box, int width,
-                                 int bytes) {
-    const tcmm_view *d = &p->product.out.d;
-    const int row = lane_index() % 16;
-    char *to = (char *)d->data + view_offset(d, box.item, box.row + row, box.col) * bytes;
-    __syncwarp(); /* every lane's writes to the slot, before other lanes read it */
-#pragma unroll
-    for (int first = 0; first < width; first += 32) {
-        const int byte = first + lane_index() / 16 * 16;
-        if (byte < width && box.row + row <= last_row(p))
-            *(uint4 *)(to + byte) = shared_load_128(slot + swizzled(row, byte, 128));
-    }
-    tma_commit_stores(); /* an empty group, since slots are counted by groups */
-}
-
 TCMM_DEVICE void store_strip_boxes(const tcmm_wgmma_params *p, output_queue *queue, corner strip,
                                    const sum_t *sums, int bytes, bool transposed) {
-    const int box_groups = tcmm_wgmma_box_cols(TILE_N, bytes, transposed) / 8;
+    const int box_groups = TCMM_PANEL_BYTES / bytes / 8;
+    const int cols = cols_inside(p, strip);
 #pragma unroll
     for (int first = 0; first < GROUPS; first += box_groups) {
-        const corner box = {strip.item, strip.row, strip.col + 8 * first};
-        if (box.col > last_col(p))
+        if (8 * first >= cols)
             break;
         const int groups = min(box_groups, GROUPS - first);
         const uint32_t slot = take_slot(p, queue);
@@ -94,12 +78,9 @@ TCMM_DEVICE void store_strip_boxes(const tcmm_wgmma_params *p, output_queue *que
             stage_narrow(slot, sums + 4 * first, groups, transposed);
         else
             stage_wide(slot, sums + 4 * first, groups, transposed);
-        if (transposed)
-            send_slot(p, queue, slot, box.row, box.col, box.item);
-        else if (groups == box_groups || box.col + 8 * groups > last_col(p))
-            send_slot(p, queue, slot, box.col, box.row, box.item);
-        else
-            copy_narrow_box(p, slot, box, 8 * groups * bytes, bytes);
+        const int col = strip.col + 8 * first;
+        send_slot(p, queue, slot, is_past_width(p, first + box_groups - 1),
+                  transposed ? strip.row : col, transposed ? col : strip.row, strip.item);
     }
 }
 
@@ -114,7 +95,7 @@ TCMM_DEVICE void store_boxes_as(const tcmm_wgmma_params *p, output_queue *queue,
 
 TCMM_DEVICE bool can_store_boxes(const tcmm_wgmma_params *p, corner first) {
     const int end = p->store_transposed ? strip_of(first, BANDS - 1).row + TCMM_WGMMA_WARP_ROWS
-                                        : first.col + TILE_N;
+                                        : first.col + tile_width(p);
     return end <= p->store_limit;
 }
 

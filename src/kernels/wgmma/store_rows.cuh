@@ -15,7 +15,7 @@ TCMM_DEVICE int spans_in_tile(int bytes) {
 }
 
 TCMM_DEVICE int span_groups(int bytes) {
-    return (GROUPS + spans_in_tile(bytes) - 1) / spans_in_tile(bytes);
+    return min((int)GROUPS, TCMM_WGMMA_SPAN_BYTES / bytes / 8);
 }
 
 /* Up to eight rows of one span, in d. */
@@ -64,7 +64,7 @@ TCMM_DEVICE void stage_span(const tcmm_wgmma_params *p, uint32_t to, int row, in
 }
 
 TCMM_DEVICE void copy_whole_vectors(const row_block *block, uint32_t slots, int bytes) {
-    enum { AT_ONCE = BANDS * SUMS > (DIRECT ? 32 : 160) ? 2 : 4 };
+    enum { AT_ONCE = IS_SHORT_OF_REGISTERS ? 2 : 4 };
     const int at = 16 * lane_index();
 #pragma unroll 1
     for (int first = 0; first < block->rows; first += AT_ONCE) {
@@ -125,10 +125,10 @@ TCMM_DEVICE void store_rows_as(const tcmm_wgmma_params *p, uint32_t slots, corne
         const int row = index / spans_in_tile(bytes);
         const int skipped = 8 * span_groups(bytes) * span;
         const int top = strip_of(first, row / 2).row + 8 * (row % 2);
-        const row_block block = {
-            (char *)d->data + view_offset(d, first.item, top, first.col + skipped) * d_bytes,
-            d->row_stride * d_bytes, min(8, last_row(p) + 1 - top),
-            min(8 * span_groups(bytes), min(TILE_N, last_col(p) + 1 - first.col) - skipped)};
+        const row_block block = {(char *)d->data +
+                                     view_offset(d, first.item, top, first.col + skipped) * d_bytes,
+                                 d->row_stride * d_bytes, min(8, last_row(p) + 1 - top),
+                                 min(8 * span_groups(bytes), cols_inside(p, first) - skipped)};
         if (!(live >> row / 2 & 1) || block.rows <= 0 || block.cols <= 0)
             continue;
         const int shift = by_element ? 0 : shift_of(&block, row_of(0));

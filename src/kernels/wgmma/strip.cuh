@@ -40,8 +40,20 @@ TCMM_DEVICE int last_col(const tcmm_wgmma_params *p) {
     return (int)p->product.n - 1;
 }
 
+/* The columns of a tile that lie inside d. */
+TCMM_DEVICE int cols_inside(const tcmm_wgmma_params *p, corner first) {
+    return min(tile_width(p), (int)p->product.n - first.col);
+}
+
 TCMM_DEVICE bool output_is_whole(const tcmm_wgmma_params *p) {
     return IS_WHOLE && p->product.out.d.dtype == TCMM_S32;
+}
+
+/* Keeps the compiler from reasoning about the sums across this point. */
+TCMM_DEVICE void pin_sums(sum_t sums[BANDS][SUMS]) {
+#pragma unroll
+    for (int i = 0; i < BANDS * SUMS; i++)
+        asm volatile("" : "+" WGMMA_SUM(sums[i / SUMS][i % SUMS]));
 }
 
 /* Waits until TMA is reading no more than the last `pending` slots that it was sent. */

@@ -5,11 +5,12 @@
 #include "kernels/epilogue.cuh"
 #include "kernels/wgmma/strip.cuh"
 
+/* Scales come last, as they alone may reach into a second slot. */
 enum {
-    COL_SCALES = 0,
-    COL_BIASES = COL_SCALES + 4 * TILE_N,
-    ROW_SCALES = COL_BIASES + 4 * TILE_N,
+    ROW_SCALES = 0,
     ROW_BIASES = ROW_SCALES + 4 * 32,
+    COL_BIASES = ROW_BIASES + 4 * 32,
+    COL_SCALES = COL_BIASES + 4 * TILE_N,
     LANE_COLS = (TILE_N + 31) / 32
 };
 
@@ -114,8 +115,7 @@ TCMM_DEVICE void apply_scales(const tcmm_wgmma_params *p, uint32_t warp, tcmm_sc
         for (int i = 0; i < BANDS * SUMS; i++)
             sums[i / SUMS][i % SUMS] =
                 output_is_whole(p) ? sums[i / SUMS][i % SUMS] * alpha.whole : 0;
-        wgmma_pin(
-            sums[0]); /* or the zeros are set before the branch, in a second set of registers */
+        pin_sums(sums); /* or the zeros are set before the branch, in a second set of registers */
         return;
     }
     const uint32_t slots = slots_start(p, warp);
