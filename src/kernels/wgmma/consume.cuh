@@ -110,9 +110,10 @@ TCMM_DEVICE void consume(const tcmm_wgmma_params *p, const tensor_map *d_map, ui
         if (PINGPONG && index + gridDim.x < p->units)
             named_barrier_arrive(turn_barrier(1 - consumer), 256);
 
+        /* The previous kernel's accesses, before this warp's to c, the vectors and d. Waiting this
+         * late lets the way into the loop overlap that kernel. */
+        grid_wait_for_previous();
         /* The last step is still running: a free moment to find the tile, and for loads. */
-        grid_wait_for_previous(); /* this late, so that the way into the loop overlaps that kernel
-                                   */
         corner strip = tile_corner(p, unit.tile);
         strip.row += first_row_in_tile(warp);
         if (!p->plain && unit.tile < p->partials.first_tile) {

@@ -104,11 +104,12 @@ TCMM_DEVICE void finish_floats(const tcmm_wgmma_params *p, uint32_t warp, corner
                                sum_t *sums) {
     if (INPUT == TCMM_INPUT_F32FAST)
         restore_exponents(p, strip, sums);
+    const int cols = cols_inside(p, strip);
     uint64_t doubtful = 0;
 #pragma unroll
-    for (int i = 0; i < SUMS; i++) /* sums outside d are made of stale shared memory */
+    for (int i = 0; i < SUMS; i++) /* sums outside d or past the width are made of stale memory */
         doubtful |= (uint64_t)(is_doubtful(sums[i]) && strip.row + row_of(i) <= last_row(p) &&
-                               strip.col + col_of(i) <= last_col(p))
+                               col_of(i) < cols)
                     << (i & 63);
     if (__any_sync(~0U, doubtful != 0))
         recompute(p, warp, strip, doubtful, sums);
