@@ -86,9 +86,8 @@ static bool offer_in_pieces(search *s, tcmm_plan *plan, int64_t k_pieces) {
 
 /* Cuts k ever finer, for as long as m and n must be cut too. Only wgmma carries sums along k. */
 static void try_pieces(search *s, tcmm_plan plan) {
-    const bool packs = plan.feed_a == TCMM_FEED_PACKED || plan.feed_b == TCMM_FEED_PACKED;
-    const bool carries =
-        tcmm_variants[plan.variant].family == TCMM_FAMILY_WGMMA && packs && plan.splits == 1;
+    const bool carries = tcmm_variants[plan.variant].family == TCMM_FAMILY_WGMMA &&
+                         tcmm_plan_packs(&plan) && plan.splits == 1;
     const int64_t most = carries ? tcmm_max(1, s->product.k / 512) : 1;
     for (int64_t k_pieces = 1; k_pieces <= most; k_pieces += (k_pieces + 1) / 2)
         if (offer_in_pieces(s, &plan, k_pieces))

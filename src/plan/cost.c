@@ -19,8 +19,8 @@ static double reduce_us(const tcmm_plan *plan, const tcmm_work *work) {
     if (plan->splits == 1)
         return 0;
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
-    const double tile =
-        fmin((double)work->product.m, variant->tile_m) * fmin((double)work->product.n, plan->width);
+    const double tile = fmin((double)work->product.m, variant->tile_m) *
+                        (fmin((double)work->product.n, plan->width) + model.reduce_row);
     const double tiles = work->order.tiles - work->partials.first_tile;
     return model.reduce_launch_us + plan->splits * model.reduce_split_us +
            tiles * tile * (plan->splits + 1) * sizeof(float) /

@@ -71,7 +71,7 @@ void tcmm_plan_describe(const tcmm_plan *plan, const tcmm_op *op, const tcmm_fac
     *info = (tcmm_plan_info){
         .size = sizeof *info,
         .engine = tcmm_engine_of(variant),
-        .packs = plan->feed_a == TCMM_FEED_PACKED || plan->feed_b == TCMM_FEED_PACKED,
+        .packs = tcmm_plan_packs(plan),
         .workspace_bytes = plan->workspace_bytes,
         .estimated_us = plan->estimated_us,
     };

@@ -44,6 +44,10 @@ typedef struct {
     double estimated_us;
 } tcmm_plan;
 
+static inline bool tcmm_plan_packs(const tcmm_plan *plan) {
+    return plan->feed_a == TCMM_FEED_PACKED || plan->feed_b == TCMM_FEED_PACKED;
+}
+
 /* Everything about an operation and its limits, but for a forced kernel, that a choice of plan
  * depends on. Equal bytes give equal plans, so plans can be cached. */
 typedef struct {

@@ -5,6 +5,8 @@
 #include "plan/model.h"
 #include "plan/wgmma.h"
 
+enum { SECTOR_BYTES = 32 };
+
 static const double loaded_clock = 0.88; /* as a share of the highest */
 
 /* Clocks for each element of the epilogue's passes, from their instruction counts. */
@@ -19,9 +21,34 @@ typedef struct {
     tcmm_wgmma_params params;
     double blocks;     /* that run at once */
     double rows, cols; /* of the fullest tile */
+    double fullness;   /* the share of the SMs that have work */
 } launch;
 
+static double squared(double x) {
+    return x * x;
+}
+
+/* Some costs appear only when few SMs are left idle. */
+static double nearly_full(const launch *l) {
+    return squared(squared(l->fullness));
+}
+
+/* Whether tiles of a transposed b start inside a unit of this many bytes. */
+static bool cuts_b(const launch *l, int unit_bytes) {
+    return l->params.b.transposed && l->params.order.cols * l->params.order.cluster_n > 1 &&
+           l->plan->width * tcmm_view_bytes(&l->params.product.b) % unit_bytes != 0;
+}
+
 /* ---- One SM ---- */
+
+/* The consumers that share a tile. */
+static int team_of(const tcmm_variant *variant) {
+    return variant->mode == TCMM_MODE_PINGPONG ? 1 : variant->groups;
+}
+
+static bool promotes(const tcmm_variant *variant) {
+    return variant->input == TCMM_INPUT_FP8 || variant->depth > 1;
+}
 
 /* What the Tensor Cores need for a step, at 1024 multiply-adds of 16 bits for each of the four. */
 static double instruction_clocks(const tcmm_variant *variant, double clocks_each) {
@@ -30,16 +57,18 @@ static double instruction_clocks(const tcmm_variant *variant, double clocks_each
 
 static double multiply_clocks(const launch *l) {
     const tcmm_variant *variant = l->variant;
-    const bool promotes = variant->input == TCMM_INPUT_FP8 || variant->depth > 1;
     const bool turns = variant->input == TCMM_INPUT_TF32 && l->params.a.transposed;
-    const bool is_lone = variant->groups == 1 || variant->mode == TCMM_MODE_PINGPONG;
     /* A narrow instruction waits for its operands, not for its arithmetic. */
     const double busy = instruction_clocks(
         variant, fmax(l->plan->width / 2.0, model.narrow_instruction + l->plan->width / 4.0));
-    if (is_lone && (promotes || turns))
-        return busy + model.lone_step + (turns ? model.lone_turning : model.lone_promotion);
-    const double clocks = busy + model.step + promotes * model.promotion + turns * model.turning;
-    return is_lone ? tcmm_slower(clocks, model.lone_step, model.corner) : clocks;
+    if (team_of(variant) > 1)
+        return busy + promotes(variant) * model.promotion + turns * model.turning;
+    const double alone =
+        promotes(variant) || turns
+            ? busy + model.lone_step + (turns ? model.lone_turning : model.lone_promotion)
+            : tcmm_slower(busy, model.lone_step, model.corner);
+    /* Two blocks on an SM hide each other's waits. */
+    return l->plan->blocks_per_sm > 1 ? fmax(alone, busy * model.doubled_multiply) : alone;
 }
 
 /* What L2 must deliver for `rows` rows of a step. */
@@ -47,7 +76,10 @@ static double step_bytes(const launch *l, bool of_a, double rows) {
     const tcmm_view *view = of_a ? &l->params.product.a : &l->params.product.b;
     const tcmm_wgmma_operand *operand = of_a ? &l->params.a : &l->params.b;
     const bool straddles = tcmm_straddles_lines(view, operand->transposed || operand->runs_down);
-    return rows * TCMM_PANEL_BYTES * l->variant->depth * (1 + straddles * model.straddling);
+    const double cut =
+        cuts_b(l, TCMM_PANEL_BYTES) * model.cut_line + cuts_b(l, SECTOR_BYTES) * model.cut_sector;
+    return rows * TCMM_PANEL_BYTES * l->variant->depth * (1 + straddles * model.straddling) *
+           (1 + !of_a * cut);
 }
 
 static double issue_clocks(const launch *l, const tcmm_wgmma_operand *operand, double rows) {
@@ -62,15 +94,14 @@ static double issue_clocks(const launch *l, const tcmm_wgmma_operand *operand, d
 }
 
 static double step_clocks(const launch *l) {
-    const double sharing = l->plan->blocks_per_sm;
     const double bytes = step_bytes(l, true, l->rows) + step_bytes(l, false, l->cols);
     const double issuing =
         issue_clocks(l, &l->params.a, l->rows) + issue_clocks(l, &l->params.b, l->cols);
+    const double latency = model.latency + nearly_full(l) * model.loaded_latency;
     const double loading = tcmm_slower(
-        sharing * bytes / model.bytes_per_clock,
-        tcmm_slower(issuing, model.latency / (l->params.stages - 1), model.corner), model.corner);
-    return tcmm_slower(sharing * multiply_clocks(l), loading, model.loading_corner) +
-           (l->plan->cluster_m * l->plan->cluster_n - 1) * model.multicast_step;
+        l->plan->blocks_per_sm * bytes / model.bytes_per_clock,
+        tcmm_slower(issuing, latency / (l->params.stages - 1), model.corner), model.corner);
+    return tcmm_slower(multiply_clocks(l), loading, model.loading_corner);
 }
 
 static double pass_clocks_for_element(const tcmm_epilogue *out) {
@@ -90,9 +121,8 @@ static double store_clocks(const launch *l) {
     const tcmm_view *d = &l->params.product.out.d;
     const int bytes = tcmm_view_bytes(d);
     /* Each warp stores its strips one after another, and all warps share the way out. */
-    const int team = l->variant->mode == TCMM_MODE_PINGPONG ? 1 : l->variant->groups;
-    const double strips =
-        fmin(ceil(l->rows / TCMM_WGMMA_ROWS), (double)l->variant->tile_m / TCMM_WGMMA_ROWS / team);
+    const double strips = fmin(ceil(l->rows / TCMM_WGMMA_ROWS),
+                               (double)l->variant->tile_m / TCMM_WGMMA_ROWS / team_of(l->variant));
     const double row_bytes = l->cols * bytes;
     if (l->params.store_limit && l->params.store_transposed)
         return row_bytes *
@@ -107,7 +137,7 @@ static double store_clocks(const launch *l) {
 }
 
 static double epilogue_clocks(const launch *l) {
-    return model.tile + store_clocks(l) +
+    return model.tile + !l->params.store_limit * model.ragged_tile + store_clocks(l) +
            l->variant->tile_m * l->plan->width * pass_clocks_for_element(&l->params.product.out);
 }
 
@@ -126,10 +156,10 @@ static wave_clocks busiest_block(const launch *l) {
     if (p->cluster_k > 1)
         return (wave_clocks){0, range + elements * model.summed + epilogue};
     /* Ping-pong consumers hide each other's epilogues, and so do two blocks on an SM. */
-    double each = sum + epilogue / l->plan->blocks_per_sm;
+    double each = sum + epilogue * (l->plan->blocks_per_sm > 1 ? model.doubled_exposed : 1);
     if (l->variant->mode == TCMM_MODE_PINGPONG)
-        each = tcmm_slower(sum + model.pingpong_tile + epilogue * model.pingpong_exposed,
-                           (sum + epilogue) / 2, model.corner);
+        each = tcmm_slower(sum + epilogue * model.pingpong_exposed,
+                           (sum + epilogue) * model.pingpong_overlap, model.corner);
     if (l->plan->queued)
         each += (model.queued_block + epilogue) / TCMM_QUEUED_TILES / l->plan->blocks_per_sm;
     const double last =
@@ -139,6 +169,17 @@ static wave_clocks busiest_block(const launch *l) {
 
 /* ---- All SMs ---- */
 
+static double multicast_weight(const launch *l) {
+    const tcmm_plan *plan = l->plan;
+    const tcmm_product *product = &l->params.product;
+    const bool shares_smaller = (product->m > product->n ? plan->cluster_m : plan->cluster_n) > 1;
+    const double weight = shares_smaller ? model.smaller_multicast_weight : 1;
+    if (plan->cluster_m * plan->cluster_n < 4)
+        return weight;
+    return weight *
+           (plan->cluster_m == 2 ? model.both_multicast_weight : model.fourfold_multicast_weight);
+}
+
 /* Multicast saves less than half, since neighbouring SMs' requests for a line are merged anyway. */
 static double l2_bytes(const launch *l) {
     const tcmm_wgmma_params *p = &l->params;
@@ -146,13 +187,10 @@ static double l2_bytes(const launch *l) {
                      (p->order.cluster_n > 1 ? model.a_multicast_weight : model.a_weight);
     const double b = step_bytes(l, false, (double)p->product.n) * p->order.rows *
                      (p->order.cluster_m > 1 ? model.b_multicast_weight : 1);
-    const double both = p->order.cluster_m * p->order.cluster_n == 4 && p->order.cluster_m == 2
-                            ? model.both_multicast_weight
-                            : 1;
-    const double split = p->cluster_k > 1      ? model.cluster_split_l2_weight
+    const double split = p->cluster_k > 1      ? 1 + p->cluster_k * model.cluster_split_l2_weight
                          : p->whole_units == 0 ? model.split_l2_weight
                                                : 1;
-    return both * split * (a + b) * p->steps * (double)p->product.batch;
+    return multicast_weight(l) * split * (a + b) * p->steps * (double)p->product.batch;
 }
 
 static double read_bytes(const launch *l, bool of_a) {
@@ -160,13 +198,18 @@ static double read_bytes(const launch *l, bool of_a) {
     const tcmm_view *view = of_a ? &product->a : &product->b;
     const tcmm_wgmma_operand *operand = of_a ? &l->params.a : &l->params.b;
     const double readers = of_a ? l->params.order.cols : l->params.order.rows;
-    double weight = 1 + (1 - 1 / readers) * (of_a ? model.shared_a_weight : model.shared_b_weight);
+    const double shared = (of_a ? model.shared_a_weight : model.shared_b_weight) +
+                          (readers > 2) * model.many_readers_weight;
+    double weight = 1 + (1 - 1 / readers) * shared;
     if (operand->transposed || operand->runs_down) {
         const double run_bytes = (of_a ? l->rows : l->cols) * tcmm_view_bytes(view);
         const double loss = model.narrow_read_weight +
                             tcmm_straddles_lines(view, true) * model.straddling_read_weight;
         weight += loss * TCMM_PANEL_BYTES / fmax(run_bytes, TCMM_PANEL_BYTES);
     }
+    if (!of_a)
+        weight *= 1 + cuts_b(l, TCMM_PANEL_BYTES) * model.cut_line_read_weight +
+                  cuts_b(l, SECTOR_BYTES) * model.cut_sector_read_weight;
     const double bytes = (double)(of_a ? product->m : product->n) *
                          (double)tcmm_view_items(view, product->batch) * (double)product->k *
                          tcmm_view_bytes(view) * l->variant->depth;
@@ -198,13 +241,14 @@ static double memory_bytes(const launch *l) {
         tcmm_view_bytes(d);
     const double shared_lines = tcmm_straddles_lines(d, p->store_transposed) * TCMM_PANEL_BYTES /
                                 fmax(run_bytes, TCMM_PANEL_BYTES);
+    const double written = tcmm_output_bytes(&p->product);
     const double weight =
-        model.write_weight +
+        (written < l->facts->l2_bytes / 2.0 ? model.small_write_weight : model.write_weight) +
         !p->store_limit * (model.ragged_write_weight + shared_lines * model.ragged_line_weight) +
         shared_lines * model.shared_line_weight +
         p->store_transposed * model.transposed_write_weight;
     return read_bytes(l, true) + read_bytes(l, false) + reread_bytes(l) * model.reread_weight +
-           tcmm_output_bytes(&p->product) * weight;
+           written * weight;
 }
 
 /* Whether the next kernel has room to set up while this one runs. */
@@ -220,10 +264,9 @@ static double imbalance_loss(const launch *l) {
     const double for_each_sm = l->params.units * l->plan->blocks_per_sm / l->blocks;
     if (for_each_sm <= 1) {
         const double idle = 1 - l->params.units / (double)l->facts->sms;
-        return idle * idle *
-               (idle >= 0.5      ? model.idle_sm_loss
-                : leaves_room(l) ? model.uneven_pair_loss
-                                 : model.uneven_full_pair_loss);
+        return squared(idle) * (idle >= 0.5      ? model.idle_sm_loss
+                                : leaves_room(l) ? model.uneven_pair_loss
+                                                 : model.uneven_full_pair_loss);
     }
     const double excess = ceil(for_each_sm) / for_each_sm - 1;
     return excess *
@@ -271,22 +314,37 @@ static double power_us(const launch *l, double busy_us, double l2, double memory
            busy_us * model.power_idle;
 }
 
-static double fixed_us(const launch *l) {
+/* ---- Once for a launch ---- */
+
+/* What the kernels before and after this one lose, or cost it, by sharing SMs with it or not. */
+static double handover_us(const launch *l) {
     const tcmm_plan *plan = l->plan;
-    const double set_up_us =
-        model.set_up_us +
-        (plan->cluster_m * plan->cluster_n * plan->cluster_k - 1) * model.cluster_set_up_us;
-    return model.launch_us + !leaves_room(l) * set_up_us +
-           (plan->blocks_per_sm > 1) * model.doubling_us +
-           (l->params.a.fetch_boxes + l->params.b.fetch_boxes) * model.direct_us +
-           (leaves_room(l) && plan->splits > 1) * model.crowded_reduce_us +
-           l->plan->width * l->variant->tile_m / 128.0 /
-               (l->variant->mode == TCMM_MODE_PINGPONG ? 1 : l->variant->groups) *
-               model.cold_sum_us +
-           (plan->cluster_m * plan->cluster_n * plan->cluster_k > 5) * model.large_cluster_us +
-           (plan->cluster_m * plan->cluster_n - 1) * model.multicast_us +
-           (plan->cluster_k > 1 ? model.cluster_sum_us + plan->cluster_k * model.cluster_split_us
-                                : 0);
+    const bool packs = tcmm_plan_packs(plan);
+    const double us = (plan->blocks_per_sm > 1) * model.doubling_us +
+                      (packs && l->variant->mode == TCMM_MODE_DIRECT) * model.direct_packing_us;
+    if (leaves_room(l))
+        return us + squared(l->fullness) * model.crowded_us +
+               (plan->splits > 1) * model.crowded_reduce_us;
+    return us + model.set_up_us + nearly_full(l) * (model.full_us + packs * model.full_packing_us);
+}
+
+/* Filling the ring, and fetching code on its first use. */
+static double warm_up_us(const launch *l) {
+    const tcmm_variant *variant = l->variant;
+    const tcmm_wgmma_params *p = &l->params;
+    const double stages = fmin(p->stages, p->range_steps + (p->longer_ranges > 0));
+    return stages * p->stage_bytes / 1e6 * model.fill_us +
+           (p->a.fetch_boxes + p->b.fetch_boxes) * model.direct_us +
+           (team_of(variant) > 1) * model.team_us + promotes(variant) * model.promoting_us +
+           l->plan->width * variant->tile_m / 128.0 / team_of(variant) * model.cold_sum_us;
+}
+
+static double cluster_us(const tcmm_plan *plan) {
+    const int sharing = plan->cluster_m * plan->cluster_n;
+    return (sharing * plan->cluster_k > 5) * model.large_cluster_us +
+           (sharing - 1) * model.multicast_us +
+           (plan->cluster_k > 1) *
+               (model.cluster_sum_us + plan->cluster_k * model.cluster_split_us);
 }
 
 double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts) {
@@ -295,6 +353,7 @@ double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     l.blocks = (double)tcmm_wgmma_wave(plan, facts);
     l.rows = (double)tcmm_min(work->product.m, l.variant->tile_m);
     l.cols = (double)tcmm_min(work->product.n, plan->width);
+    l.fullness = fmin(1, (double)l.params.units / facts->sms);
     const wave_clocks clocks = busiest_block(&l);
     const double clock_mhz = loaded_clock * facts->clock_mhz;
     const double l2 = l2_bytes(&l);
@@ -310,9 +369,10 @@ double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     const double busy_us = early_us + tcmm_slower(clocks.last / clock_mhz, last_share * moving_us,
                                                   model.moving_corner);
     const double active_us = (clocks.early + clocks.last) / clock_mhz;
+    const double fixed_us = model.launch_us + handover_us(&l) + warm_up_us(&l) + cluster_us(plan);
     const double us =
-        fixed_us(&l) + tcmm_slower(busy_us, model.power_level * power_us(&l, active_us, l2, memory),
-                                   model.power_corner);
+        fixed_us + tcmm_slower(busy_us, model.power_level * power_us(&l, active_us, l2, memory),
+                               model.power_corner);
     const bool splits_last_wave = plan->splits > 1 && l.params.whole_units > 0;
     const bool turns_in_pingpong =
         l.variant->mode == TCMM_MODE_PINGPONG && l.params.store_transposed;
