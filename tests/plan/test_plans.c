@@ -5,6 +5,7 @@
 #include "core/validate.h"
 #include "kernels/pack/params.h"
 #include "plan/pieces.h"
+#include "plan/widths.h"
 #include "support/random.h"
 #include "support/suite.h"
 
@@ -213,6 +214,45 @@ static void a_name_stands_for_one_plan(void **state) {
     assert_true(a.checked > 500);
 }
 
+static void check_width(const tcmm_plan *plan, void *context) {
+    audit *a = context;
+    if (tcmm_variants[plan->variant].family != TCMM_FAMILY_WGMMA)
+        return;
+    assert_true(tcmm_widths_of(&tcmm_variants[plan->variant]) & tcmm_only_width(plan->width));
+    a->checked += plan->width < tcmm_variants[plan->variant].tile_n;
+}
+
+/* A kernel has no loop for any other width. */
+static void plans_use_only_the_widths_that_their_kernel_has(void **state) {
+    (void)state;
+    test_rng rng = {7};
+    audit a = {0};
+    for (int i = 0; i < 200; i++) {
+        const tcmm_op op = random_op(&rng);
+        const tcmm_limits limits = random_limits(&rng);
+        tcmm_plan_enumerate(&op, &tcmm_h100_facts, &limits, check_width, &a);
+    }
+    assert_true(a.checked > 5000);
+}
+
+static void a_tile_name_chooses_a_kernel_and_a_width(void **state) {
+    (void)state;
+    const tcmm_op op = canonical(product_of(TCMM_BF16, 2000, 3000, 512));
+    const struct {
+        const char *tile, *kernel;
+        int width;
+    } names[] = {
+        {"tcmm_wgmma_bf16_128x224", "tcmm_wgmma_bf16_128x256", 224},
+        {"tcmm_wgmma_bf16_128x104_pingpong", "tcmm_wgmma_bf16_128x128_pingpong", 104},
+        {"tcmm_wgmma_bf16_64x8", "tcmm_wgmma_bf16_64x32", 8},
+    };
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const tcmm_plan plan = chosen(&op, &(tcmm_limits){.kernel = names[i].tile});
+        assert_string_equal(tcmm_variants[plan.variant].name, names[i].kernel);
+        assert_int_equal(plan.width, names[i].width);
+    }
+}
+
 static void narrow_types_reach_tensor_cores_whatever_the_layout(void **state) {
     (void)state;
     test_rng rng = {5};
@@ -259,6 +299,11 @@ static void refusals_name_their_cause(void **state) {
         const char *words;
     } refusals[] = {
         {{.kernel = "tcmm_none"}, TCMM_UNSUPPORTED, "no kernel named 'tcmm_none'"},
+        {{.kernel = "tcmm_wgmma_f32_128x100"}, TCMM_UNSUPPORTED, "no kernel named"},
+        {{.kernel = "tcmm_wgmma_f32_128x096"}, TCMM_UNSUPPORTED, "no kernel named"},
+        {{.kernel = "tcmm_wgmma_f32_128x99999999999999999999"},
+         TCMM_UNSUPPORTED,
+         "no kernel named"},
         {{.kernel = "tcmm_wgmma_f16_64x64"}, TCMM_UNSUPPORTED, "cannot run this f32 product"},
         {{.engine = TCMM_ENGINE_MMA}, TCMM_UNSUPPORTED, "options.engine: 'mma'"},
         {{.workspace_bytes = 1000}, TCMM_OUT_OF_MEMORY, "options.workspace_bytes"},
@@ -275,6 +320,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(launches_cover_the_product_within_their_limits),
         cmocka_unit_test(a_name_stands_for_one_plan),
+        cmocka_unit_test(plans_use_only_the_widths_that_their_kernel_has),
+        cmocka_unit_test(a_tile_name_chooses_a_kernel_and_a_width),
         cmocka_unit_test(narrow_types_reach_tensor_cores_whatever_the_layout),
         cmocka_unit_test(huge_products_fit_the_workspace_and_32_bit_counts),
         cmocka_unit_test(a_batch_that_shares_b_is_one_product),
