@@ -131,10 +131,13 @@ static int room_for(const tcmm_facts *facts, int share) {
            TCMM_WGMMA_BARRIER_BYTES;
 }
 
-/* Storing by TMA works with one slot. Everything else that uses the slots needs two. */
+/* Storing by TMA works with one slot. Everything else that uses the slots needs two, and so does an
+ * a so short that wgmma would read past one. */
 static int least_slots(const tcmm_variant *variant, const tcmm_product *product) {
+    const int64_t missing_rows = tcmm_max(0, variant->tile_m - product->m);
     const bool one_will_do = variant->depth == 1 && variant->groups == 2 &&
                              (variant->tile_n <= 224 || !product->out.col_scale.data) &&
+                             missing_rows * TCMM_PANEL_BYTES <= slot_set_bytes(variant) &&
                              store_limit_of(variant, product) == INT32_MAX;
     return one_will_do ? 1 : 2;
 }

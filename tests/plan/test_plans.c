@@ -69,7 +69,7 @@ typedef struct {
     const tcmm_op *op;
     const tcmm_limits *limits;
     const tcmm_plan *plan;
-    test_rng *rng;
+    test_rng *rng;         /* chooses the plans to check; NULL for all */
     int64_t multiply_adds; /* of this plan's launches so far */
     int checked, in_pieces;
 } audit;
@@ -153,7 +153,7 @@ static void audit_plan(const tcmm_plan *plan, void *context) {
     const tcmm_product product = tcmm_product_of(op, plan->swap);
     const tcmm_extent pieces = tcmm_piece_counts(plan, &product);
     const int64_t rounds = pieces.batch * pieces.m * pieces.n * pieces.k;
-    if (rounds > 200 || !test_one_in(a->rng, 4))
+    if (rounds > 200 || (a->rng && !test_one_in(a->rng, 4)))
         return;
     a->plan = plan;
     a->multiply_adds = 0;
@@ -177,6 +177,25 @@ static void launches_cover_the_product_within_their_limits(void **state) {
         tcmm_plan_enumerate(&op, &tcmm_h100_facts, &limits, audit_plan, &a);
     }
     assert_true(a.checked > 10000 && a.in_pieces > 500);
+}
+
+/* The tightest fits in shared memory are too rare to leave to chance. */
+static void every_width_runs_with_the_shortest_operands(void **state) {
+    (void)state;
+    static const tcmm_dtype types[] = {TCMM_BF16, TCMM_F32, TCMM_TF32, TCMM_E4M3, TCMM_S8};
+    audit a = {0};
+    for (int i = 0; i < COUNT_OF(types) * 4; i++) {
+        const int64_t k = i % 2 ? 128 : 16384;
+        const tcmm_op op = canonical(product_of(types[i / 4], 8, i / 2 % 2 ? 8 : 512, k));
+        a.op = &op;
+        for (int row = 0; row < TCMM_VARIANT_COUNT; row++) {
+            const tcmm_limits limits = {.workspace_bytes = SIZE_MAX,
+                                        .kernel = tcmm_variants[row].name};
+            a.limits = &limits;
+            tcmm_plan_enumerate(&op, &tcmm_h100_facts, &limits, audit_plan, &a);
+        }
+    }
+    assert_true(a.checked > 10000);
 }
 
 /* ---- The choice ---- */
@@ -319,6 +338,7 @@ static void refusals_name_their_cause(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(launches_cover_the_product_within_their_limits),
+        cmocka_unit_test(every_width_runs_with_the_shortest_operands),
         cmocka_unit_test(a_name_stands_for_one_plan),
         cmocka_unit_test(plans_use_only_the_widths_that_their_kernel_has),
         cmocka_unit_test(a_tile_name_chooses_a_kernel_and_a_width),
