@@ -1,4 +1,5 @@
-/* Loads from global memory with a cache hint. All are coherent, and stay where they are written. */
+/* Loads with a cache hint, and predicated stores. All are coherent, and stay where they are
+ * written. */
 #pragma once
 
 #include "kernels/params.h"
@@ -21,4 +22,27 @@ TCMM_DEVICE uint2 global_stream_8(const void *address) {
                  : "l"(address)
                  : "memory");
     return value;
+}
+
+/* Given an `if`, the compiler would move the address's arithmetic into a branch. */
+TCMM_DEVICE void global_store_128_if(bool wanted, void *address, uint4 value) {
+    asm volatile(
+        "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5};}" ::"r"(
+            (int)wanted),
+        "l"(address), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w)
+        : "memory");
+}
+
+/* `bytes` is 2 or 4. */
+TCMM_DEVICE void global_store_if(bool wanted, void *address, uint32_t value, int bytes) {
+    if (bytes == 4)
+        asm volatile(
+            "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b32 [%1], %2;}" ::"r"((int)wanted),
+            "l"(address), "r"(value)
+            : "memory");
+    else
+        asm volatile(
+            "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2;}" ::"r"((int)wanted),
+            "l"(address), "r"(value)
+            : "memory");
 }

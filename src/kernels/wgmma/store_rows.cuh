@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/element.cuh"
+#include "kernels/ptx/global.cuh"
 #include "kernels/wgmma/strip.cuh"
 
 enum { ROW_PITCH = TCMM_WGMMA_SPAN_BYTES + 16 };
@@ -27,6 +28,10 @@ typedef struct {
 
 TCMM_DEVICE int shift_of(const row_block *block, int row) {
     return ((uint32_t)(uintptr_t)block->start + row * (uint32_t)block->row_bytes) % 16;
+}
+
+TCMM_DEVICE char *vector_around(char *byte) {
+    return (char *)((uintptr_t)byte & ~(uintptr_t)15);
 }
 
 TCMM_DEVICE void stage_span_as(uint32_t to, const sum_t *sums, int groups, int dtype) {
@@ -66,18 +71,19 @@ TCMM_DEVICE void stage_span(const tcmm_wgmma_params *p, uint32_t to, int row, in
 TCMM_DEVICE void copy_whole_vectors(const row_block *block, uint32_t slots, int bytes) {
     enum { AT_ONCE = IS_SHORT_OF_REGISTERS ? 2 : 4 };
     const int at = 16 * lane_index();
+    const uint32_t starts = max(block->cols * bytes - 15, 0); /* places where a vector fits */
+    uint32_t from = slots + min(at, span_groups(bytes) * 8 * bytes);
+    char *to = block->start + at;
 #pragma unroll 1
-    for (int first = 0; first < block->rows; first += AT_ONCE) {
+    for (int left = block->rows; left > 0; left -= AT_ONCE, from += AT_ONCE * ROW_PITCH) {
         uint4 vectors[AT_ONCE];
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++)
-            vectors[i] = shared_load_128(slots + (first + i) * ROW_PITCH +
-                                         min(at, span_groups(bytes) * 8 * bytes));
+            vectors[i] = shared_load_128(from + i * ROW_PITCH);
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++) {
-            const int byte = at - shift_of(block, first + i);
-            if (first + i < block->rows && byte >= 0 && byte + 16 <= block->cols * bytes)
-                *(uint4 *)(block->start + (first + i) * block->row_bytes + byte) = vectors[i];
+        for (int i = 0; i < AT_ONCE; i++, to += block->row_bytes) {
+            const uint32_t byte = at - (uint32_t)(uintptr_t)to % 16; /* wraps, before the row */
+            global_store_128_if((i < left) & (byte < starts), vector_around(to), vectors[i]);
         }
     }
 }
@@ -85,16 +91,19 @@ TCMM_DEVICE void copy_whole_vectors(const row_block *block, uint32_t slots, int 
 /* A lane to each element of each row's first and last vector, where those are not whole. */
 TCMM_DEVICE void copy_row_ends(const row_block *block, uint32_t slots, int bytes) {
     const int elements = 16 / bytes;
+    const int rows_at_once = 16 / elements;
+    const int first = lane_index() / (2 * elements);
     const bool is_last = lane_index() / elements % 2;
+    char *row = block->start + first * block->row_bytes;
 #pragma unroll
-    for (int first = 0; first < 8; first += 16 / elements) {
-        const int row = first + lane_index() / (2 * elements);
-        const int shift = shift_of(block, row);
+    for (int i = 0; i < 8; i += rows_at_once, row += rows_at_once * block->row_bytes) {
+        const int shift = (uint32_t)(uintptr_t)row % 16;
         const int end = shift + block->cols * bytes;
         const int at = (is_last ? end & ~15 : 0) + lane_index() % elements * bytes;
-        if (row < block->rows && at >= shift && at < end && (is_last || (shift > 0 && end >= 16)))
-            store_bits(block->start + row * block->row_bytes + (at - shift), 0, bytes,
-                       shared_load(slots + row * ROW_PITCH + at, bytes));
+        const bool wanted = (first + i < block->rows) & (at >= shift) & (at < end) &
+                            (is_last | (shift > 0) & (end >= 16));
+        global_store_if(wanted, vector_around(row) + (uint32_t)at,
+                        shared_load(slots + (first + i) * ROW_PITCH + at, bytes), bytes);
     }
 }
 
@@ -113,35 +122,43 @@ TCMM_DEVICE void copy_elements(const tcmm_view *d, const row_block *block, uint3
     }
 }
 
+TCMM_DEVICE void copy_block(const tcmm_view *d, const row_block *block, uint32_t slots, int bytes,
+                            bool by_element) {
+    __syncwarp(); /* the writes to the slots, before other lanes read them */
+    if (by_element) {
+        copy_elements(d, block, slots);
+    } else {
+        copy_whole_vectors(block, slots, bytes);
+        copy_row_ends(block, slots, bytes);
+    }
+    __syncwarp(); /* those reads, before the next writes */
+}
+
 /* Values wait in the slots as `bytes` bytes each. */
 TCMM_DEVICE void store_rows_as(const tcmm_wgmma_params *p, uint32_t slots, corner first,
                                uint32_t live, const sum_t sums[BANDS][SUMS], int bytes,
                                bool by_element) {
     const tcmm_view *d = &p->product.out.d;
     const int d_bytes = bytes == 2 ? 2 : element_bytes(d->dtype);
+    const int cols = cols_inside(p, first);
+    const int span_cols = 8 * span_groups(bytes);
 #pragma unroll 1
-    for (int index = 0; index < 2 * BANDS * spans_in_tile(bytes); index++) {
-        const int span = index % spans_in_tile(bytes);
-        const int row = index / spans_in_tile(bytes);
-        const int skipped = 8 * span_groups(bytes) * span;
+    for (int row = 0; row < 2 * BANDS; row++) {
         const int top = strip_of(first, row / 2).row + 8 * (row % 2);
-        const row_block block = {(char *)d->data +
-                                     view_offset(d, first.item, top, first.col + skipped) * d_bytes,
-                                 d->row_stride * d_bytes, min(8, last_row(p) + 1 - top),
-                                 min(8 * span_groups(bytes), cols_inside(p, first) - skipped)};
-        if (!(live >> row / 2 & 1) || block.rows <= 0 || block.cols <= 0)
+        if (!(live >> row / 2 & 1) || top > last_row(p))
             continue;
-        const int shift = by_element ? 0 : shift_of(&block, row_of(0));
-        stage_span(p, slots + row_of(0) * ROW_PITCH + shift + col_of(0) * bytes, row, span, sums,
-                   bytes);
-        __syncwarp(); /* those writes, before other lanes read them */
-        if (by_element) {
-            copy_elements(d, &block, slots);
-        } else {
-            copy_whole_vectors(&block, slots, bytes);
-            copy_row_ends(&block, slots, bytes);
+#pragma unroll 1
+        for (int span = 0; span < spans_in_tile(bytes) && span * span_cols < cols; span++) {
+            const int skipped = span * span_cols;
+            const row_block block = {
+                (char *)d->data + view_offset(d, first.item, top, first.col + skipped) * d_bytes,
+                d->row_stride * d_bytes, min(8, last_row(p) + 1 - top),
+                min(span_cols, cols - skipped)};
+            const int shift = by_element ? 0 : shift_of(&block, row_of(0));
+            stage_span(p, slots + row_of(0) * ROW_PITCH + shift + col_of(0) * bytes, row, span,
+                       sums, bytes);
+            copy_block(d, &block, slots, bytes, by_element);
         }
-        __syncwarp(); /* those reads, before the next writes */
     }
 }
 
