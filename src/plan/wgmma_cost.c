@@ -169,15 +169,28 @@ static wave_clocks busiest_block(const launch *l) {
 
 /* ---- All SMs ---- */
 
-static double multicast_weight(const launch *l) {
+static bool multicasts(const tcmm_plan *plan) {
+    return plan->cluster_m * plan->cluster_n > 1;
+}
+
+static bool is_one_wave(const launch *l) {
+    return l->params.order.tiles <= l->blocks;
+}
+
+/* What a byte counts for in L2, by how the blocks share their operands. */
+static double sharing_weight(const launch *l) {
     const tcmm_plan *plan = l->plan;
-    const tcmm_product *product = &l->params.product;
-    const bool shares_smaller = (product->m > product->n ? plan->cluster_m : plan->cluster_n) > 1;
-    const double weight = shares_smaller ? model.smaller_multicast_weight : 1;
-    if (plan->cluster_m * plan->cluster_n < 4)
-        return weight;
-    return weight *
-           (plan->cluster_m == 2 ? model.both_multicast_weight : model.fourfold_multicast_weight);
+    const tcmm_wgmma_params *p = &l->params;
+    const bool a_is_larger = p->product.m > p->product.n;
+    const uint32_t readers_of_larger = a_is_larger ? p->order.cols : p->order.rows;
+    double weight = readers_of_larger > 2 ? 1 : model.few_readers_l2_weight;
+    if ((a_is_larger ? plan->cluster_m : plan->cluster_n) > 1)
+        weight *= model.smaller_multicast_weight;
+    if (plan->cluster_m > 1 && plan->cluster_n > 1)
+        weight *= model.both_multicast_weight;
+    if (is_one_wave(l) && !multicasts(plan))
+        weight *= model.in_step_l2_weight;
+    return weight;
 }
 
 /* Multicast saves less than half, since neighbouring SMs' requests for a line are merged anyway. */
@@ -190,7 +203,8 @@ static double l2_bytes(const launch *l) {
     const double split = p->cluster_k > 1      ? 1 + p->cluster_k * model.cluster_split_l2_weight
                          : p->whole_units == 0 ? model.split_l2_weight
                                                : 1;
-    return multicast_weight(l) * split * (a + b) * p->steps * (double)p->product.batch;
+    const double turned = 1 + p->store_transposed * model.transposed_l2_weight;
+    return sharing_weight(l) * turned * split * (a + b) * p->steps * (double)p->product.batch;
 }
 
 static double read_bytes(const launch *l, bool of_a) {
@@ -279,8 +293,7 @@ static double memory_us(const launch *l, double bytes) {
     const double in_flight =
         fmin(l->blocks, l->params.units) * l->params.stages * l->params.stage_bytes;
     /* A short ring runs dry now and then, and so does one that waits for a partner's. */
-    const bool multicasts = plan->cluster_m * plan->cluster_n > 1;
-    const double dry = (model.shallow_ring_loss + multicasts * model.shallow_multicast_loss) /
+    const double dry = (model.shallow_ring_loss + multicasts(plan) * model.shallow_multicast_loss) /
                        (l->params.stages * plan->blocks_per_sm);
     /* Over many waves blocks drift apart, and their stores scatter. */
     const double waves = l->params.units / l->blocks;
@@ -347,6 +360,26 @@ static double cluster_us(const tcmm_plan *plan) {
                (model.cluster_sum_us + plan->cluster_k * model.cluster_split_us);
 }
 
+/* Whether tiles that TMA stores by rows start inside a unit of this many bytes. */
+static bool cuts_d(const launch *l, int unit_bytes) {
+    const tcmm_wgmma_params *p = &l->params;
+    return p->store_limit && !p->store_transposed && p->product.n > l->plan->width &&
+           l->plan->width * tcmm_view_bytes(&p->product.out.d) % unit_bytes != 0;
+}
+
+/* Small costs that show whichever limit holds, as a share of the whole time. */
+static double overall_loss(const launch *l) {
+    const bool splits_last_wave = l->plan->splits > 1 && l->params.whole_units > 0;
+    const bool turns_in_pingpong =
+        l->variant->mode == TCMM_MODE_PINGPONG && l->params.store_transposed;
+    return splits_last_wave * model.last_wave_split_loss +
+           turns_in_pingpong * model.turned_pingpong_loss +
+           (multicasts(l->plan) && is_one_wave(l)) * model.one_wave_multicast_loss +
+           cuts_b(l, TCMM_PANEL_BYTES) * model.cut_b_loss +
+           cuts_d(l, TCMM_PANEL_BYTES) * model.cut_d_loss +
+           cuts_d(l, SECTOR_BYTES) * model.cut_d_sector_loss;
+}
+
 double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts) {
     launch l = {.plan = plan, .variant = &tcmm_variants[plan->variant], .facts = facts};
     tcmm_wgmma_params_of(plan, work, facts, &l.params);
@@ -373,9 +406,5 @@ double tcmm_wgmma_us(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     const double us =
         fixed_us + tcmm_slower(busy_us, model.power_level * power_us(&l, active_us, l2, memory),
                                model.power_corner);
-    const bool splits_last_wave = plan->splits > 1 && l.params.whole_units > 0;
-    const bool turns_in_pingpong =
-        l.variant->mode == TCMM_MODE_PINGPONG && l.params.store_transposed;
-    return us * (1 + splits_last_wave * model.last_wave_split_loss +
-                 turns_in_pingpong * model.turned_pingpong_loss);
+    return us * (1 + overall_loss(&l));
 }
