@@ -43,6 +43,12 @@ TCMM_DEVICE void mbarrier_wait(uint32_t barrier, uint32_t parity) {
 #endif
 }
 
+/* Like __syncthreads, but warps may come to it from different places in the code. */
+TCMM_DEVICE void block_barrier_wait(void) {
+    asm volatile("barrier.sync 0;" ::: "memory");
+}
+
+/* All who wait must do so at the same place in the code. */
 TCMM_DEVICE void named_barrier_wait(uint32_t name, uint32_t threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }

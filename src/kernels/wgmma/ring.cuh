@@ -46,7 +46,7 @@ TCMM_DEVICE uint32_t first_sharing_rank(const tcmm_wgmma_params *p) {
 /* Orders the set-up of this block's barriers, and of its peers', before this thread's use of them.
  * Every warp calls it once. */
 TCMM_DEVICE void wait_for_set_up(const tcmm_wgmma_params *p) {
-    named_barrier_wait(0, THREADS);
+    block_barrier_wait();
     if (sharing_blocks(p) > 1)
         cluster_wait();
 }
