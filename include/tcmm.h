@@ -195,13 +195,14 @@ typedef struct {
     size_t size;          /* set to sizeof(tcmm_plan_info) before the call */
     char name[128];       /* the kernel and how it is run; the spelling may change by release */
     char kernel[64];      /* the kernel that multiplies, as a profiler shows it */
-    char instruction[48]; /* the SASS instruction that it multiplies with */
+    char instruction[48]; /* the SASS instruction that multiplies a whole tile */
     tcmm_engine engine;
     int32_t packs;             /* whether operands are first copied into the workspace */
     int64_t launches;          /* kernel launches, packing and reduction included */
     int64_t instruction_count; /* Tensor Core instructions run; a wgmma counts once, not per warp */
     size_t workspace_bytes;
     double estimated_us; /* the cost model's figure */
+    int64_t tensor_ops;  /* two for each multiply-add of those instructions, padding included */
 } tcmm_plan_info;
 
 /* The plan that tcmm_gemm would follow. Pointers in `op` are looked at only for their alignment,

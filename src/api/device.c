@@ -16,16 +16,17 @@ tcmm_status tcmm_require_real_device(const tcmm_device *device) {
     return tcmm_fail(TCMM_UNSUPPORTED, "the device model:h100 only answers queries");
 }
 
-tcmm_status tcmm_check_result_size(size_t size, size_t known, const char *argument) {
-    if (size >= known && size <= MAX_RESULT_BYTES)
+tcmm_status tcmm_check_result_size(size_t size, size_t oldest, size_t known, const char *argument) {
+    if (size >= oldest && size <= MAX_RESULT_BYTES)
         return TCMM_OK;
     return tcmm_fail(TCMM_INVALID_ARGUMENT, "%s.size is %zu: set it to the struct's size, %zu",
                      argument, size, known);
 }
 
 void tcmm_write_result(void *to, size_t size, const void *from, size_t known) {
-    memcpy(to, from, known);
-    memset((char *)to + known, 0, size - known);
+    const size_t shared = size < known ? size : known;
+    memcpy(to, from, shared);
+    memset((char *)to + shared, 0, size - shared);
     memcpy(to, &size, sizeof size);
 }
 
@@ -96,7 +97,8 @@ tcmm_status tcmm_device_describe(const tcmm_device *device, tcmm_device_info *in
         return tcmm_refuse_null("device");
     if (!info)
         return tcmm_refuse_null("info");
-    const tcmm_status status = tcmm_check_result_size(info->size, sizeof *info, "info");
+    const tcmm_status status =
+        tcmm_check_result_size(info->size, sizeof *info, sizeof *info, "info");
     if (status != TCMM_OK)
         return status;
     tcmm_device_info known = {.size = sizeof known};

@@ -67,6 +67,12 @@ static tcmm_status describe_best(tcmm_device *device, const request *valid, tcmm
     return status;
 }
 
+/* Programs built with the first tcmm.h have no tensor_ops. */
+static tcmm_status check_plan_size(size_t size, const char *argument) {
+    return tcmm_check_result_size(size, offsetof(tcmm_plan_info, tensor_ops),
+                                  sizeof(tcmm_plan_info), argument);
+}
+
 tcmm_status tcmm_query(tcmm_device *device, const tcmm_op *op, const tcmm_options *options,
                        tcmm_plan_info *plan) {
     if (!device)
@@ -75,7 +81,7 @@ tcmm_status tcmm_query(tcmm_device *device, const tcmm_op *op, const tcmm_option
         return tcmm_refuse_null("plan");
     request valid;
     tcmm_plan_info best;
-    tcmm_status status = tcmm_check_result_size(plan->size, sizeof *plan, "plan");
+    tcmm_status status = check_plan_size(plan->size, "plan");
     if (status == TCMM_OK)
         status = validate(op, options, false, &valid);
     if (status == TCMM_OK)
@@ -131,7 +137,7 @@ tcmm_status tcmm_query_all(tcmm_device *device, const tcmm_op *op, const tcmm_op
     const size_t plan_bytes = capacity > 0 ? plans->size : sizeof *plans;
     request valid;
     tcmm_plan_info best;
-    tcmm_status status = tcmm_check_result_size(plan_bytes, sizeof *plans, "plans[0]");
+    tcmm_status status = check_plan_size(plan_bytes, "plans[0]");
     if (status == TCMM_OK)
         status = validate(op, options, false, &valid);
     if (status == TCMM_OK)

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/checked.h"
 #include "plan/pieces.h"
 #include "plan/wgmma.h"
 #include "plan/widths.h"
@@ -62,6 +63,7 @@ static tcmm_status count_launch(const tcmm_launch *launch, void *context) {
     tcmm_plan_info *info = context;
     info->launches++;
     info->instruction_count += launch->instruction_count;
+    info->tensor_ops = tcmm_saturating_add(info->tensor_ops, launch->tensor_ops);
     return TCMM_OK;
 }
 

@@ -33,7 +33,7 @@ typedef struct {
     uint32_t shared_bytes;
     int map_count;
     tcmm_map_recipe maps[TCMM_MAX_MAPS];
-    int64_t instruction_count; /* as in tcmm_plan_info */
+    int64_t instruction_count, tensor_ops; /* as in tcmm_plan_info */
     alignas(8) unsigned char params[TCMM_MAX_PARAMS_BYTES];
 } tcmm_launch;
 

@@ -203,4 +203,6 @@ void tcmm_mma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_fa
     launch->shared_bytes = (uint32_t)(stage_bytes(variant) * variant->depth);
     launch->instruction_count = (int64_t)work->order.tiles * params.panels *
                                 (panel_macs(variant) / instruction_of(variant).macs);
+    launch->tensor_ops =
+        tcmm_saturating_mul(launch->instruction_count, 2 * (int64_t)instruction_of(variant).macs);
 }

@@ -336,6 +336,25 @@ static tcmm_map_recipe output_map(const tcmm_wgmma_params *params) {
     return map;
 }
 
+/* Of the instructions of one row of tiles. Clusters may reach whole tiles past d. */
+static int64_t total_width(const tcmm_variant *variant, const tcmm_wgmma_params *params) {
+    const int64_t whole = params->product.n / params->width;
+    int64_t total = whole * params->width;
+    for (int64_t tile = whole; tile < (int64_t)params->order.cols * params->order.cluster_n; tile++)
+        total += tcmm_wgmma_instruction_width(variant->input, variant->least_n,
+                                              (int)(params->product.n - tile * params->width));
+    return total;
+}
+
+static int64_t tensor_ops_of(const tcmm_variant *variant, const tcmm_wgmma_params *params) {
+    const int64_t rows =
+        params->product.batch * params->order.rows * params->order.cluster_m * variant->tile_m;
+    const int64_t k =
+        (int64_t)params->steps * TCMM_PANEL_BYTES / tcmm_view_bytes(&params->product.a);
+    return tcmm_saturating_mul(rows * total_width(variant, params),
+                               2 * k * tcmm_wgmma_products(variant));
+}
+
 void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts,
                        tcmm_launch *launch) {
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
@@ -360,6 +379,7 @@ void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_
         .maps = {a, operand_edge_map(a, &params.a), b, operand_edge_map(b, &params.b), d,
                  edge_map(d, (int)params.store_transposed, params.width)},
         .instruction_count = (int64_t)work->order.tiles * params.steps * in_each_step,
+        .tensor_ops = tensor_ops_of(variant, &params),
     };
     for (int i = 0; i < TCMM_WGMMA_MAPS; i++)
         params.maps |= (uint32_t)(launch->maps[i].base != NULL) << i;

@@ -219,6 +219,36 @@ static void results_respect_their_size(void **state) {
     assert_invalid(tcmm_device_describe(cpu, &unset_info), "info.size is 0");
 }
 
+static void plans_of_the_first_release_keep_their_size(void **state) {
+    (void)state;
+    enum { FIRST_SIZE = 288, GUARD = 0x5a };
+    _Alignas(tcmm_plan_info) unsigned char bytes[2 * FIRST_SIZE + sizeof(int64_t)];
+    const tcmm_op op = shape(512, 512, 512);
+    tcmm_plan_info now[2] = {{.size = sizeof *now}};
+    size_t count;
+    assert_int_equal(tcmm_query_all(model, &op, NULL, now, 2, &count), TCMM_OK);
+    for (size_t wanted = 1; wanted <= 2; wanted++) {
+        memset(bytes, GUARD, sizeof bytes);
+        memcpy(bytes, &(size_t){FIRST_SIZE}, sizeof(size_t));
+        assert_int_equal(wanted == 1 ? tcmm_query(model, &op, NULL, (void *)bytes)
+                                     : tcmm_query_all(model, &op, NULL, (void *)bytes, 2, &count),
+                         TCMM_OK);
+        now[wanted - 1].size = FIRST_SIZE;
+        assert_memory_equal(bytes + (wanted - 1) * FIRST_SIZE, &now[wanted - 1], FIRST_SIZE);
+        assert_int_equal(bytes[wanted * FIRST_SIZE], GUARD);
+    }
+}
+
+static void tensor_ops_count_the_narrow_instruction_at_the_edge(void **state) {
+    (void)state;
+    const tcmm_op op = shape(128, 2 * 128 + 81, 512);
+    const tcmm_options options = {.size = sizeof options,
+                                  .kernel = "tcmm_wgmma_bf16_128x128/stages6"};
+    tcmm_plan_info plan = {.size = sizeof plan};
+    assert_int_equal(tcmm_query(model, &op, &options, &plan), TCMM_OK);
+    assert_int_equal(plan.tensor_ops, 2 * 128 * (2 * 128 + 88) * 512);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(types_have_names_and_sizes),
@@ -231,6 +261,8 @@ int main(void) {
         cmocka_unit_test(an_empty_product_launches_nothing),
         cmocka_unit_test(all_plans_come_best_first),
         cmocka_unit_test(results_respect_their_size),
+        cmocka_unit_test(plans_of_the_first_release_keep_their_size),
+        cmocka_unit_test(tensor_ops_count_the_narrow_instruction_at_the_edge),
     };
     return cmocka_run_group_tests(tests, open_devices, close_devices);
 }

@@ -149,7 +149,7 @@ def test_roofline(explain, shape, type_in, size, tflops, bound):
     ("engine", "instruction"), [("wgmma", "HGMMA.64x"), ("mma", "HMMA.16816"), ("fma", "FFMA")]
 )
 def test_plan_for_a_product_that_needs_no_padding(explain, engine, instruction):
-    side = 512 * 9 * 5 * 7  # a multiple of every tile and cluster
+    side = 512 * 9 * 5 * 7  # a multiple of every widest tile and cluster
     tensor_ops = 0 if engine == "fma" else 2 * side * side * 1024
     arguments = ["--shape", f"{side}x{side}x1024", "--engine", engine]
     plan = explain(*arguments, "--json")["plan"]

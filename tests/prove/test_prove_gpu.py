@@ -12,7 +12,7 @@ from prove_run import Run
 
 pytestmark = pytest.mark.gpu
 
-PRODUCT = ("--shape", "2048x2048x1024", "--in", "f16")
+PRODUCT = ("--shape", "2000x2104x1024", "--in", "f16")  # with part-filled tiles
 STEP_OPS = 4 * 4096  # one block of `foo`, one step
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 needs_torch = pytest.mark.skipif(not HAS_TORCH, reason="no PyTorch")

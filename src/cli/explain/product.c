@@ -7,7 +7,6 @@
 #include "cli/json.h"
 #include "cli/table.h"
 #include "cli/text.h"
-#include "inspect/instruction.h"
 
 typedef struct {
     double rate; /* operations a second */
@@ -20,8 +19,7 @@ typedef struct {
     double compute_seconds, memory_seconds;
     bool has_plan;
     tcmm_plan_info plan;
-    int64_t tensor_operations; /* that the plan's instructions perform, padding included */
-    char no_plan[256];         /* why there is none */
+    char no_plan[256]; /* why there is none */
 } analysis;
 
 static ceiling higher(ceiling a, ceiling b) {
@@ -88,10 +86,6 @@ static int find_plan(const explain_subject *subject, const explain_request *requ
         return CLI_OK;
     }
     to->has_plan = status == TCMM_OK;
-    inspect_instruction instruction;
-    if (to->has_plan && !inspect_parse_instruction(to->plan.instruction, &instruction) &&
-        instruction.is_matrix)
-        to->tensor_operations = 2 * instruction.macs * to->plan.instruction_count;
     return cli_status(status);
 }
 
@@ -101,13 +95,12 @@ static const char *bound_of(const analysis *found) {
 
 static json_t *plan_json(const analysis *found) {
     const tcmm_plan_info *plan = &found->plan;
-    return json_pack("{s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:I, s:o}", "name", plan->name, "kernel",
-                     plan->kernel, "engine", cli_engine_name(plan->engine), "instruction",
-                     plan->instruction, "instruction_count", (json_int_t)plan->instruction_count,
-                     "tensor_ops", (json_int_t)found->tensor_operations, "launches",
-                     (json_int_t)plan->launches, "workspace_bytes",
-                     (json_int_t)plan->workspace_bytes, "estimated_us",
-                     cli_json_number(plan->estimated_us));
+    return json_pack(
+        "{s:s, s:s, s:s, s:s, s:I, s:I, s:I, s:I, s:o}", "name", plan->name, "kernel", plan->kernel,
+        "engine", cli_engine_name(plan->engine), "instruction", plan->instruction,
+        "instruction_count", (json_int_t)plan->instruction_count, "tensor_ops",
+        (json_int_t)plan->tensor_ops, "launches", (json_int_t)plan->launches, "workspace_bytes",
+        (json_int_t)plan->workspace_bytes, "estimated_us", cli_json_number(plan->estimated_us));
 }
 
 static void print_json(const explain_subject *subject, const explain_request *request,
@@ -165,14 +158,14 @@ static void print_plan(const analysis *found) {
     cli_table table = cli_table_start("lll");
     cli_table_row(&table, "\tengine\t%s", cli_engine_name(plan->engine));
     cli_table_row(&table, "\tplan\t%s", plan->name);
-    if (found->tensor_operations) {
+    if (plan->tensor_ops) {
         cli_table_row(&table, "\tinstructions\t%s x %s",
                       cli_count_text(plan->instruction_count).text, plan->instruction);
         cli_table_row(&table,
                       "\ttensor operations\t%s, as 'tcmm prove' counts them: %.3gx the "
                       "product's own",
-                      cli_count_text(found->tensor_operations).text,
-                      (double)found->tensor_operations / (double)found->operations);
+                      cli_count_text(plan->tensor_ops).text,
+                      (double)plan->tensor_ops / (double)found->operations);
     } else {
         cli_table_row(&table, "\tinstructions\tnone on Tensor Cores");
     }

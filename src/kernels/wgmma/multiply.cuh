@@ -180,11 +180,8 @@ enum { FORMS = IS_16_BIT || IS_FP8 ? 4 : IS_SPLIT || TURNS_A ? 2 : 1 };
             multiply_as(p, zero, at, steps, loop_kind{8 * (last) + 8, form}); \
         break;
 
-/* The row's narrowest instruction that covers a tile's columns inside d. It saves power at the
- * edge. */
 TCMM_DEVICE int instruction_width(int cols) {
-    const int grain = TCMM_WIDTH_GRAIN(TCMM_INPUT, cols);
-    return LEAST_N == TILE_N ? TILE_N : max((cols + grain - 1) & -grain, (int)LEAST_N);
+    return LEAST_N == TILE_N ? TILE_N : tcmm_wgmma_instruction_width(TCMM_INPUT, LEAST_N, cols);
 }
 
 /* Starts adding `steps` stages to the first `width` columns of `sums`. */

@@ -37,6 +37,14 @@ TCMM_SHARED_CODE int tcmm_wgmma_spans(int tile_n, int bytes) {
     return (tile_n * bytes + TCMM_WGMMA_SPAN_BYTES - 1) / TCMM_WGMMA_SPAN_BYTES;
 }
 
+/* A row's narrowest instruction that covers a tile's columns inside d, which may be none. It saves
+ * power at the edge. */
+TCMM_SHARED_CODE int tcmm_wgmma_instruction_width(int input, int least_n, int cols) {
+    const int grain = TCMM_WIDTH_GRAIN(input, cols);
+    const int width = (cols + grain - 1) & -grain;
+    return width > least_n ? width : least_n;
+}
+
 /* The box of an edge map is cut short: to an operand's last rows, or to a tile's last part of d or
  * of a transposed operand. The swizzle keeps its rows 128 bytes apart all the same. */
 enum {
