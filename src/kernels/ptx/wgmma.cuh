@@ -149,23 +149,31 @@ TCMM_DEVICE uint32_t wgmma_descriptor(uint32_t address) {
                      :: "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b), "n"(8 * (last) + 8));
 // clang-format on
 
+#define WGMMA_INTO(name, each, set)                                                           \
+    TCMM_DEVICE void name(int width, int form, uint32_t a, uint32_t b, uint32_t accumulate) { \
+        (void)form;                                                                           \
+        WGMMA_EACH_GROUP(each, set)                                                           \
+    }
+WGMMA_INTO(wgmma_into_first, WGMMA_OF_WIDTH, first)
+WGMMA_INTO(wgmma_into_second, WGMMA_OF_WIDTH, second)
+WGMMA_INTO(wgmma_into_step, WGMMA_OF_STEP, step)
+
 /* set = a x b^T, plus set if `accumulate`. Bits 0 and 1 of the constant `form` speak of a and b:
  * for 16-bit inputs, that the panel is transposed; for FP8, that the type is e5m2. */
 TCMM_DEVICE void wgmma(int set, int width, int form, uint32_t a, uint32_t b, uint32_t accumulate) {
-    (void)form;
-    if (set == WGMMA_FIRST_BAND) {
-        WGMMA_EACH_GROUP(WGMMA_OF_WIDTH, first)
-    } else if (set == WGMMA_SECOND_BAND) {
-        WGMMA_EACH_GROUP(WGMMA_OF_WIDTH, second)
-    } else {
-        WGMMA_EACH_GROUP(WGMMA_OF_STEP, step)
-    }
+    if (set == WGMMA_FIRST_BAND)
+        wgmma_into_first(width, form, a, b, accumulate);
+    else if (set == WGMMA_SECOND_BAND)
+        wgmma_into_second(width, form, a, b, accumulate);
+    else
+        wgmma_into_step(width, form, a, b, accumulate);
 }
 
 /* Adds a x b^T to the first band, for tf32 with a in registers: rows lane / 4 and + 8, at
  * k = lane % 4 and then + 4. */
-TCMM_DEVICE void wgmma_from_registers(int width, const uint32_t a[4],
-                                      uint32_t b){WGMMA_EACH_GROUP(WGMMA_FROM_REGISTERS, first)}
+TCMM_DEVICE void wgmma_from_registers(int width, const uint32_t a[4], uint32_t b) {
+    WGMMA_EACH_GROUP(WGMMA_FROM_REGISTERS, first);
+}
 
 /* Orders ordinary accesses to accumulator registers before the wgmmas that follow. */
 TCMM_DEVICE void wgmma_fence(void) {
