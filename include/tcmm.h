@@ -156,7 +156,11 @@ enum {
     TCMM_CONJUGATE_B = 8,
     /* Needs a triangle. As in HERK, the diagonal's imaginary parts count as 0 in c, and are +0 in
      * d. */
-    TCMM_REAL_DIAGONAL = 16
+    TCMM_REAL_DIAGONAL = 16,
+    /* A promise that no earlier work in the stream that writes b, gate or a weight is still
+     * running, so they may be loaded before the previous kernel ends. Groups ignore it. See
+     * docs/api.md. */
+    TCMM_CONSTANT_B = 32
 };
 
 /* The part of a square d that is computed, diagonal included. The rest of d stays as it is. */

@@ -13,7 +13,7 @@
 enum {
     CONJUGATES = TCMM_CONJUGATE_A | TCMM_CONJUGATE_B,
     COMPLEX_FLAGS = CONJUGATES | TCMM_REAL_DIAGONAL,
-    KNOWN_FLAGS = TCMM_FAST_ACCUMULATE | TCMM_REPRODUCIBLE | COMPLEX_FLAGS
+    KNOWN_FLAGS = TCMM_FAST_ACCUMULATE | TCMM_REPRODUCIBLE | COMPLEX_FLAGS | TCMM_CONSTANT_B
 };
 /* The matrices of an operation, outputs first. */
 enum { D, UP_OUT, GATE_OUT, SCALE_D, A, B, C, BIAS, SCALE_A, SCALE_B, GATE, GATE_BIAS, SCALE_GATE };
@@ -175,7 +175,7 @@ static void drop_product(tcmm_op *op) {
     op->a_items = op->b_items = NULL;
     op->alpha = op->alpha_imag = 0;
     op->alpha_pointer = NULL;
-    op->flags &= ~(uint32_t)CONJUGATES;
+    op->flags &= ~(uint32_t)(CONJUGATES | TCMM_CONSTANT_B);
 }
 
 static void drop_what_is_not_read(tcmm_op *op) {
@@ -183,6 +183,8 @@ static void drop_what_is_not_read(tcmm_op *op) {
         op->flags &= ~(uint32_t)TCMM_FAST_ACCUMULATE;
     if (!tcmm_type_is_complex(op->a.dtype))
         op->flags &= ~(uint32_t)COMPLEX_FLAGS;
+    if (op->grouping != TCMM_UNGROUPED)
+        op->flags &= ~(uint32_t)TCMM_CONSTANT_B;
     if (op->gate.dtype && op->gate_slope == 0)
         op->gate_slope = 1;
     if (op->grouping == TCMM_GROUP_ROWS && op->batch == 0) { /* every row is past the last end */

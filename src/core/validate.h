@@ -23,6 +23,7 @@
  *  - alpha and beta are rounded as they will be used, and are 1 where a pointer replaces them;
  *  - so are alpha_imag and beta_imag, but they are 0 where a pointer replaces them;
  *  - TCMM_FAST_ACCUMULATE is set only with FP8 inputs, in a product that is not extended or BLAS;
+ *  - TCMM_CONSTANT_B is set only with k > 0 and no grouping;
  *  - a BLAS product is never extended or reproducible;
  *  - the conjugate flags are set only with complex inputs and k > 0, and TCMM_REAL_DIAGONAL only
  *    with a complex d and a triangle;

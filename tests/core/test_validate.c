@@ -28,7 +28,7 @@ static void bad_fields_are_named(void **state) {
     REFUSED_WITH(valid, a.rows, -2, "a is -2 x 4");
     REFUSED_WITH(valid, batch, -1, "batch is -1");
     REFUSED_WITH(valid, activation, (tcmm_activation)5, "activation is 5");
-    REFUSED_WITH(valid, flags, 34, "flags has the unknown bits 0x20");
+    REFUSED_WITH(valid, flags, 66, "flags has the unknown bits 0x40");
 }
 
 static void bad_types_are_named(void **state) {
@@ -114,6 +114,22 @@ static void flags_that_do_not_apply_pass(void **state) {
     assert_int_equal(canonical(&given).flags, TCMM_REPRODUCIBLE);
     given.a.dtype = TCMM_E4M3;
     given.b.dtype = TCMM_E5M2;
+    assert_int_equal(canonical(&given).flags, given.flags);
+}
+
+static void constant_b_stays_only_where_b_may_be_read_early(void **state) {
+    (void)state;
+    tcmm_op given = plain(TCMM_BF16, TCMM_F32);
+    given.flags = TCMM_CONSTANT_B | TCMM_REPRODUCIBLE;
+    assert_int_equal(canonical(&given).flags, given.flags);
+    given.alpha = 0;
+    assert_int_equal(canonical(&given).flags, TCMM_REPRODUCIBLE);
+    given.alpha = 1;
+    given.grouping = TCMM_GROUP_ROWS;
+    given.ends = (const int32_t *)memory[3];
+    assert_int_equal(canonical(&given).flags, TCMM_REPRODUCIBLE);
+    given = plain(TCMM_F64, TCMM_F64);
+    given.flags = TCMM_CONSTANT_B;
     assert_int_equal(canonical(&given).flags, given.flags);
 }
 
@@ -342,6 +358,7 @@ int main(void) {
         cmocka_unit_test(bad_memory_is_named),
         cmocka_unit_test(what_is_not_read_may_be_null),
         cmocka_unit_test(flags_that_do_not_apply_pass),
+        cmocka_unit_test(constant_b_stays_only_where_b_may_be_read_early),
         cmocka_unit_test(longer_structs_pass_if_the_rest_is_zero),
         cmocka_unit_test(bad_groups_are_named),
         cmocka_unit_test(bad_gates_are_named),
