@@ -23,6 +23,7 @@ enum {
     REPRODUCIBLE,
     ENGINE,
     TRANSPOSE_B,
+    CONSTANT_B,
     GATE_LIMIT,
     GATE_SLOPE,
     UP_OFFSET,
@@ -176,7 +177,8 @@ static bool apply_options(product *self, PyObject *options) {
                       &op->flags) ||
         !options_flag(PyTuple_GetItem(options, REPRODUCIBLE), TCMM_REPRODUCIBLE, &op->flags) ||
         !options_engine(PyTuple_GetItem(options, ENGINE), &self->options.engine) ||
-        !options_flag(PyTuple_GetItem(options, TRANSPOSE_B), 1, &transpose_b))
+        !options_flag(PyTuple_GetItem(options, TRANSPOSE_B), 1, &transpose_b) ||
+        !options_flag(PyTuple_GetItem(options, CONSTANT_B), TCMM_CONSTANT_B, &op->flags))
         return false;
     if (PyTuple_Size(options) > UP_OFFSET &&
         !options_gate(options, GATE_LIMIT, &op->gate_limit, &op->gate_slope, &op->up_offset))

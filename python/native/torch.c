@@ -1,6 +1,6 @@
 #include "torch.h"
 
-/* The values of python/tcmm/_torch/product.py. */
+/* The values of python/tcmm/_torch/framework.py. */
 typedef enum { FAILED = -1, DIRECT, RECORDED, DISPATCHED } route;
 
 /* Set once, and kept until the process ends. */

@@ -4,7 +4,7 @@ from typing import Any
 
 from tcmm import _native
 from tcmm._frameworks import framework_of, is_tensor
-from tcmm._rules import Triangle, check_choice, resolve
+from tcmm._rules import Triangle, check_choice, resolve, with_constant_b
 
 LISTS = (list, tuple)
 
@@ -35,7 +35,8 @@ def multiply_blas(
 ) -> Any:
     """`keywords` are resolve's arguments after b."""
     given_out, out_dtype, bias, activation, scale_a, scale_b, c, alpha, beta, method = keywords
-    _, _, reproducible, _, _ = method
+    _, _, reproducible, _, _, _ = method
+    method = with_constant_b(method, False)  # a list is stacked, or its addresses uploaded, first
     if is_extended or reproducible:
         asked = "a list of matrices" if triangle is None else "triangle"
         other = "a gate, a preactivation or quantised operands" if is_extended else "reproducible"

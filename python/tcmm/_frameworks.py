@@ -100,6 +100,10 @@ class Framework:
         """One of this framework's arrays or of its host's, on `device`."""
         raise NotImplementedError
 
+    def finish_writing(self, array: Any) -> bool:
+        """Waits for the current stream of the array's device. Returns False if it cannot."""
+        return True
+
     def view(self, array: Any, dtype: str) -> Any:
         return array.view(dtype)
 
@@ -214,6 +218,13 @@ class CuPy(Framework):
                 self.module.cuda.get_current_stream().synchronize()
             return moved
 
+    def finish_writing(self, array: Any) -> bool:
+        if self.is_capturing(array):
+            return False
+        with array.device:
+            self.module.cuda.get_current_stream().synchronize()
+        return True
+
     def _capsule(self, array: Any, name: str) -> object:
         return array.__dlpack__(stream=-1)  # no waiting: the product joins the current stream
 
@@ -238,6 +249,11 @@ def framework_of(kind: type, name: str = "a") -> Framework:
 def is_tensor(array: Any) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(array, torch.Tensor)
+
+
+def is_compiling() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and bool(torch.compiler.is_dynamo_compiling())
 
 
 def framework_of_any(array: Any, name: str) -> Framework:

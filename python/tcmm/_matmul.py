@@ -7,8 +7,16 @@ from tcmm import _native
 from tcmm._blas import LISTS, multiply_blas
 from tcmm._frameworks import framework_of, is_tensor
 from tcmm._quantised import UNQUANTISED, Request, resolve_quantised
-from tcmm._rules import Activation, Engine, Precision, Triangle, check_indices, resolve
-from tcmm._weight import Weight
+from tcmm._rules import (
+    Activation,
+    Engine,
+    Precision,
+    Triangle,
+    check_indices,
+    resolve,
+    with_constant_b,
+)
+from tcmm._weight import Weight, are_constant
 
 Array = TypeVar("Array", bound=Any)
 Matrices: TypeAlias = Array | list[Array] | tuple[Array, ...]
@@ -32,6 +40,7 @@ def matmul(
     fast_accumulate: bool = False,
     reproducible: bool = False,
     engine: Engine | None = None,
+    constant_b: bool | None = None,
     gate: Array | Weight | None = None,
     gate_bias: Array | None = None,
     scale_gate: Array | float | None = None,
@@ -67,6 +76,9 @@ def matmul(
         fast_accumulate: leaves whole FP8 sums in the Tensor Core, which keeps 14 bits of them.
         reproducible: makes an element's bits independent of batch size, layout and device.
         engine: forces one of the GPU's engines.
+        constant_b: promises that no earlier work in the stream that writes b or the gate is still
+            running, so they may be loaded before the previous kernel ends. If that is untrue, the
+            result may be wrong. By default only a Weight makes the promise.
         gate: a second b. The result is then activation(g) * (u + up_offset), where u is what the
             activation would get without it, and g is the same with gate, scale_gate and gate_bias.
         gate_limit: first cuts g to at most this, and u to within plus or minus this.
@@ -78,7 +90,7 @@ def matmul(
         quantize_out: with a gate, returns the pair that tcmm.quantize would make of the result.
         scale_dtype: as in tcmm.quantize, for those two.
     """
-    method = (precision, fast_accumulate, reproducible, engine, False)
+    method = (precision, fast_accumulate, reproducible, engine, False, constant_b or False)
     torch = sys.modules.get("torch")
     of_torch = torch is not None and isinstance(a, torch.Tensor)
     kind = type(a)  # an isinstance that fails is slow, so operands of a's kind skip theirs
@@ -101,6 +113,8 @@ def matmul(
         keywords = (out, out_dtype, bias, activation, scale_a, scale_b, c, alpha, beta, method)
         return multiply_blas(a, b, keywords, triangle, is_extended)
     if is_extended:
+        if constant_b is None and are_constant(b, gate):
+            method = with_constant_b(method, True)
         keywords = (out, out_dtype, bias, activation, scale_a, scale_b, c, alpha, beta, method)
         extension = (gate, gate_bias, scale_gate, None, None, gate_limit, gate_slope, up_offset)
         outputs = (out, preactivation, gate_preactivation)
@@ -164,7 +178,7 @@ def grouped_matmul(
         ends: int32 on a's device, and read only there, when the product runs.
         rows: int32 likewise. Multiplies a[rows] without making it. An index outside a reads zeros.
     """
-    method = (precision, fast_accumulate, reproducible, engine, False)
+    method = (precision, fast_accumulate, reproducible, engine, False, False)
     keywords = (out, out_dtype, bias, activation, scale_a, scale_b, c, alpha, beta, method)
     extension = (gate, gate_bias, scale_gate, ends, rows, gate_limit, gate_slope, up_offset)
     outputs = (out, preactivation, gate_preactivation)

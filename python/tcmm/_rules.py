@@ -43,6 +43,7 @@ class Options(NamedTuple):
     reproducible: bool
     engine: str | None
     transpose_b: bool  # spares a layer the view of its weight, and autograd a node
+    constant_b: bool = False  # whatever copies b or the gate for a product must clear this
     gate_limit: float = 0.0  # as in tcmm_op, where 0 is the default of all three
     gate_slope: float = 0.0
     up_offset: float = 0.0
@@ -56,6 +57,11 @@ class Quantisation(NamedTuple):
     gate_layout: Sequence[int]
     quantised_dtype: Any  # what `a` is first quantised to, if anything
     scale_dtype: Any  # of the scales that the call makes
+
+
+def with_constant_b(method: tuple[Any, ...], constant_b: bool) -> tuple[Any, ...]:
+    """`method` is Options from `precision` to `constant_b`."""
+    return (*method[:-1], constant_b)
 
 
 def check_choice(option: str, value: object, choices: Any) -> None:
@@ -137,8 +143,8 @@ def resolve(
 ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """Inputs and Options, with the defaults filled in and plain scales moved into alpha.
 
-    `module` is the arrays' framework, and `method` is Options from `precision` on. Absent inputs
-    at the end are left out, since autograd spends time on each.
+    `module` is the arrays' framework, and `method` is Options from `precision` to `constant_b`.
+    Absent inputs at the end are left out, since autograd spends time on each.
     """
     if not isinstance(alpha, _NUMBERS):
         alpha = _number("alpha", alpha, a)

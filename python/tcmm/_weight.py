@@ -1,10 +1,11 @@
 """tcmm.Weight."""
 
+import copy
 import operator
 from typing import Any, NoReturn
 
 from tcmm import _native, _weight_sources
-from tcmm._frameworks import framework_of_any, is_tensor, type_name
+from tcmm._frameworks import framework_of_any, is_compiling, is_tensor, type_name
 from tcmm._weight_sources import Source
 
 
@@ -38,9 +39,18 @@ class Weight:
     round up. The Weight is a copy, in their framework and on the device of the first.
     """
 
-    def __init__(self, packed: Any, layout: Layout) -> None:
-        """Not public. A module can hold the int8 array as a buffer, and join the two on a call."""
-        self._layout, self._packed = layout, packed
+    def __init__(self, packed: Any, layout: Layout, is_constant: bool = False) -> None:
+        """Not public. A module can hold the int8 array as a buffer, and join the two on a call.
+
+        Anyone may write a buffer. `is_constant` is for an array that only Weights hold, and whose
+        writing has finished.
+        """
+        self._layout, self._packed, self._is_constant = layout, packed, is_constant
+
+    @classmethod
+    def _owning(cls, packed: Any, layout: Layout) -> "Weight":
+        """For a new array, which the current stream may still be writing."""
+        return cls(packed, layout, framework_of_any(packed, "the weight").finish_writing(packed))
 
     @classmethod
     def from_gptq(
@@ -126,7 +136,7 @@ class Weight:
         owner = framework_of_any(like, "the weight")
         host = owner.host()
         packed, numbers = _native.pack_weight(host, *source, host.module.int8)
-        return cls(owner.move(packed, like.device), Layout(source, numbers))
+        return cls._owning(owner.move(packed, like.device), Layout(source, numbers))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -143,7 +153,12 @@ class Weight:
     def to(self, device: Any) -> "Weight":
         """The same weight on a device of its framework."""
         packed = framework_of_any(self._packed, "the weight").move(self._packed, device)
-        return self if packed is self._packed else Weight(packed, self._layout)
+        return self if packed is self._packed else self._owning(packed, self._layout)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Weight":
+        packed = copy.deepcopy(self._packed, memo)
+        # If the array is a module's buffer, its copy may be one too.
+        return (self._owning if self._is_constant else Weight)(packed, self._layout)
 
     def dequantize(self, dtype: Any) -> Any:
         """The elements, rounded as a product with an `a` of this type rounds them.
@@ -169,11 +184,11 @@ class Weight:
             first, end, step = experts.indices(count)
             if step != 1:
                 raise ValueError(f"the slice has step {step}, but experts must be consecutive")
-            return Weight(self._packed[first:end], self._layout)
+            return Weight(self._packed[first:end], self._layout, self._is_constant)
         index = operator.index(experts)
         if not -count <= index < count:
             raise IndexError(f"there is no expert {index} among {count}")
-        return Weight(self._packed[index], self._layout)
+        return Weight(self._packed[index], self._layout, self._is_constant)
 
     def __repr__(self) -> str:
         return (
@@ -183,3 +198,10 @@ class Weight:
 
 
 Weight.__module__ = "tcmm"
+
+
+def are_constant(b: Any, gate: Any) -> bool:
+    """Whether a product may promise constant_b without being asked to."""
+    if not isinstance(b, Weight) or is_compiling():  # a compiled program may run on copies
+        return False
+    return b._is_constant and (gate is None or (isinstance(gate, Weight) and gate._is_constant))

@@ -8,14 +8,14 @@ from torch import Tensor
 from tcmm._blas import LISTS, multiply_blas
 from tcmm._matmul import Matrices, grouped_matmul
 from tcmm._quantised import UNQUANTISED
-from tcmm._rules import Activation, Engine, Precision, Triangle
+from tcmm._rules import Activation, Engine, Precision, Triangle, with_constant_b
 from tcmm._torch import triangle as _triangle  # noqa: F401 (defines its operator)
 from tcmm._torch.convert import Conversion, convert
 from tcmm._torch.experts import experts
 from tcmm._torch.layers import FusedLinear, Linear
 from tcmm._torch.matmul import multiply, multiply_extended
 from tcmm._torch.quantised import multiply_quantised
-from tcmm._weight import Weight
+from tcmm._weight import Weight, are_constant
 
 __all__ = ["Conversion", "FusedLinear", "Linear", "convert", "experts", "grouped_matmul", "matmul"]
 
@@ -37,6 +37,7 @@ def matmul(
     fast_accumulate: bool = False,
     reproducible: bool = False,
     engine: Engine | None = None,
+    constant_b: bool | None = None,
     gate: Tensor | Weight | None = None,
     gate_bias: Tensor | None = None,
     scale_gate: Tensor | float | None = None,
@@ -52,7 +53,7 @@ def matmul(
     is_list = not isinstance(a, Tensor)
     if is_list and not (isinstance(a, LISTS) and all(isinstance(x, Tensor) for x in a[:1])):
         raise TypeError(f"a is a {type(a).__name__}, but must be a tensor or a list of them")
-    method = (precision, fast_accumulate, reproducible, engine, False)
+    method = (precision, fast_accumulate, reproducible, engine, False, constant_b or False)
     request = (scale_block, quantize_a, quantize_out, scale_dtype)
     differs = type(b) is not type(a)  # an isinstance that fails is slow
     quantised = request != UNQUANTISED or (differs and isinstance(b, Weight))
@@ -70,6 +71,8 @@ def matmul(
         return multiply(
             a, b, None, out_dtype, bias, activation, scale_a, scale_b, c, alpha, beta, method
         )
+    if constant_b is None and are_constant(b, gate):
+        method = with_constant_b(method, True)
     keywords = (None, out_dtype, bias, activation, scale_a, scale_b, c, alpha, beta, method)
     extension = (gate, gate_bias, scale_gate, None, None, gate_limit, gate_slope, up_offset)
     if quantised or isinstance(gate, Weight):

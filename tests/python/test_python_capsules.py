@@ -51,7 +51,7 @@ def gemm(a, b, out, workspace=None, engine=None):
         workspace=workspace,
         out_of_memory=MemoryError,
     )
-    options = (None, 1, 0, None, "f32", False, False, engine, False)
+    options = (None, 1, 0, None, "f32", False, False, engine, False, False)
     _native.matmul(framework, (a, b, None, None, None, None), options, out)
 
 
@@ -122,7 +122,7 @@ def gates_on_the_fake_gpu(new, driver):
         """0 if the gate is left to plain products."""
         up, gate = new(dtype, k, 64), new(dtype, k, 64)
         inputs = (new(dtype, *a, k, strides=strides), up, None, None, None, None, gate)
-        options = (dtype, 1, 0, "silu", "f32", False, False, None, False)
+        options = (dtype, 1, 0, "silu", "f32", False, False, None, False, False)
         before = driver.fake_count(3)
         _native.matmul_if_fast(framework, inputs, options, keep)
         return driver.fake_count(3) - before
@@ -154,7 +154,7 @@ def weights_on_the_fake_gpu(new, driver):
             workspace=lambda like, size: new("s8", size),
             contiguous=lambda array: copy or array,
         )
-        options = ("f16", 1, 0, None, "f32", False, False, None, False, 0, 0, 0)
+        options = ("f16", 1, 0, None, "f32", False, False, None, False, False, 0, 0, 0)
         before = driver.fake_count(3)
         _native.matmul(framework, (a, b), (*options, 0, layout, (), None, None))
         return driver.fake_count(3) - before

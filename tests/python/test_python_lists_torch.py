@@ -180,7 +180,7 @@ def test_compile(device):
 
 def test_triangular_operator_is_registered_by_the_rules():
     a = torch.randn(2, 5, 4, requires_grad=True)
-    options = (a.dtype, 1.0, 0.0, None, "f32", False, False, None, True, "lower")
+    options = (a.dtype, 1.0, 0.0, None, "f32", False, False, None, True, False, "lower")
     report = torch.library.opcheck(torch.ops.tcmm.triangular_matmul, (a, a, *[None] * 4, *options))
     assert set(report.values()) == {"SUCCESS"}
 

@@ -222,6 +222,6 @@ def test_compile(device, dtype):
 
 def test_complex_operator_is_registered_by_the_rules():
     a, b, c = leaves("cpu", C128, (2, 5, 4), (4, 3), (3,))
-    options = (C128, 0.5, 2.0, None, "f32", False, False, None, False, 1.0)
+    options = (C128, 0.5, 2.0, None, "f32", False, False, None, False, False, 1.0)
     report = torch.library.opcheck(torch.ops.tcmm.complex_matmul, (a, b, c, *[None] * 3, *options))
     assert set(report.values()) == {"SUCCESS"}

@@ -12,7 +12,7 @@ from torch._C import _is_any_autocast_enabled
 
 from tcmm._checkpoints.matrix import Matrix, Pair, Rows
 from tcmm._experts_gates import gate_keywords, name_or_itself
-from tcmm._torch.converted import converted_class, is_observed
+from tcmm._torch.converted import came_straight_from_tcmm, converted_class, is_observed
 from tcmm._torch.gated_form import gated_form
 from tcmm._torch.matmul import autocast
 from tcmm._torch.pairs import COMBINE, GATHER_TOKENS
@@ -74,7 +74,12 @@ def gated_mlp(original: Any) -> Callable[..., Any]:
         down = layers.pop(0) if layers and may_bypass(layers[0]) else None
         reader = None if down is None else down.weight
         rows = _gated(Rows(_narrowed(x)), gate, up, biases, reader, activation=activation)
-        result = rows.values if down is None else down.weight.forward(rows, down.bias)
+        if down is None:
+            result = rows.values
+        elif isinstance(reader, Matrix) and came_straight_from_tcmm(rows.values, biases):
+            result = reader.forward(rows, down.bias, constant_b=True)
+        else:
+            result = down.weight.forward(rows, down.bias)
         for layer in layers:
             result = layer(result)
         return result

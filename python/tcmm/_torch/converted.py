@@ -15,13 +15,14 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn import functional
 from torch.nn.modules import module as every_module
 
+from tcmm._native import route
 from tcmm._torch.activation_names import activation_name
+from tcmm._torch.framework import DIRECT
 from tcmm._torch.gated_form import gated_form
-from tcmm._torch.matmul import multiply, multiply_extended
+from tcmm._torch.matmul import PLAIN, multiply, multiply_extended
 
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (*HALVES, torch.float32)
-PLAIN = (nn.Parameter, Tensor)
 POWER_BOUND_ROWS = 1024
 
 _is_hopper: dict[torch.device, bool] = {}
@@ -66,8 +67,10 @@ def _precision(x: Tensor, dtype: torch.dtype) -> Any:
     return _f32_precision(x.is_cuda) if dtype is torch.float32 else "f32"
 
 
-def _affine(x: Tensor, weight: Any, bias: Any, dtype: torch.dtype, transpose: bool) -> Any:
-    method = (_precision(x, dtype), False, False, None, transpose)
+def _affine(
+    x: Tensor, weight: Any, bias: Any, dtype: torch.dtype, transpose: bool, constant_b: bool = False
+) -> Any:
+    method = (_precision(x, dtype), False, False, None, transpose, constant_b)
     return multiply(x, weight, None, None, bias, None, None, None, None, 1.0, None, method)
 
 
@@ -79,12 +82,12 @@ def _is_power_bound(layer: Any, x: Tensor, weight: Tensor, dtype: torch.dtype) -
 
 
 def linear(original: Any) -> Callable[..., Any]:
-    def forward(self: Any, input: Tensor) -> Any:
+    def forward(self: Any, input: Tensor, *, _constant_b: bool = False) -> Any:
         weight = self.weight
         dtype = _type_to_multiply_in(self, input, weight)
         if dtype is None or _is_power_bound(self, input, weight, dtype):
             return functional.linear(input, weight, self.bias)
-        return _affine(input, weight, self.bias, dtype, True)
+        return _affine(input, weight, self.bias, dtype, True, _constant_b)
 
     return forward
 
@@ -115,6 +118,15 @@ def is_observed(module: Any) -> bool:
     )
 
 
+def came_straight_from_tcmm(result: Tensor, biases: tuple[Any, Any]) -> bool:
+    """Whether no compiler, mode, subclass or hook of autograd's can have followed a product.
+
+    Its kernel admits the next only once all earlier work has ended. So for a product that we launch
+    straight after it, every weight is constant, even one that an optimiser has just written.
+    """
+    return not is_dynamo_compiling() and route((result, *biases)) == DIRECT
+
+
 def _has_fast_kernel(dtype: torch.dtype, *matrices: Tensor) -> bool:
     """Grouped and gated products use Tensor Cores for 16-bit types whose rows TMA can read."""
     for each in matrices:
@@ -140,7 +152,7 @@ def gated_mlp(original: Any) -> Callable[..., Any]:
     parts = 1 if gate_half is None else 2
 
     def fused(self: Any, x: Tensor) -> Any:
-        """The gated product, or None if its parts must be called one by one."""
+        """The gated product and its biases, or None if its parts must be called one by one."""
         gate, up = getattr(self, gate_name), getattr(self, up_name)
         for layer in gate, up:
             if type(layer) is not plain_linear or is_observed(layer):
@@ -164,17 +176,23 @@ def gated_mlp(original: Any) -> Callable[..., Any]:
         if gate_half is not None:
             gate_weight, up_weight = _halves(up_weight, gate_half)
             gate_bias, up_bias = _halves(up_bias, gate_half)
-        method = (_precision(x, dtype), False, False, None, True)
+        method = (_precision(x, dtype), False, False, None, True, False)
         keywords = (None, None, up_bias, activation, None, None, None, 1.0, None, method)
         extension = (gate_weight, gate_bias, None, None, None, None, None, None)
-        return multiply_extended(x, up_weight, keywords, extension, (None, None, None))
+        result = multiply_extended(x, up_weight, keywords, extension, (None, None, None))
+        return result, (gate_bias, up_bias)
 
     def whole_mlp(self: Any, x: Tensor) -> Any:
-        result = fused(self, x)
-        if result is None:
+        layers = [getattr(self, name) for name in form.after]
+        gated = fused(self, x)
+        if gated is None:
             return original.forward(self, x)
-        for name in form.after:
-            result = getattr(self, name)(result)
+        result, biases = gated
+        is_linear = layers and type(layers[0]) is plain_linear
+        if is_linear and came_straight_from_tcmm(result, biases) and not is_observed(layers[0]):
+            result = layers.pop(0).forward(result, _constant_b=True)
+        for layer in layers:
+            result = layer(result)
         return result
 
     def forward(self: Any, x: Tensor) -> Any:

@@ -58,7 +58,7 @@ def in_common_type(
 
 def factor_options(dtype: torch.dtype, options: Options, transpose_b: bool) -> tuple[Any, ...]:
     """For a backward product, which keeps alpha and the forward product's method."""
-    return (dtype, options.alpha, 0.0, None, *options[4:8], transpose_b)
+    return (dtype, options.alpha, 0.0, None, *options[4:8], transpose_b, False)
 
 
 def _factor_gradient(
@@ -123,8 +123,8 @@ def chained(
 ) -> Tensor:
     """A gated product's gradient of a. The second term's product adds the first, sparing a pass."""
     backward = Options(*factor_options(inputs.a.dtype, options, not options.transpose_b))
-    first = multiply((of_gate, inputs.gate), backward[:9])
-    return multiply((of_up, inputs.b, first), backward._replace(beta=1.0)[:9])
+    first = multiply((of_gate, inputs.gate), backward[:-3])
+    return multiply((of_up, inputs.b, first), backward._replace(beta=1.0)[:-3])
 
 
 def gradients(

@@ -11,7 +11,8 @@ from tcmm._native import route
 from tcmm._rules import Inputs, Options
 from tcmm._torch import activations, dense_gradients, grouped_gradients
 from tcmm._torch.dense_gradients import Multiply, sum_type
-from tcmm._torch.product import DIRECT, is_differentiating
+from tcmm._torch.framework import DIRECT
+from tcmm._torch.product import is_differentiating
 from tcmm._torch.steps import ACTIVATION_GRADIENT, gate_and_up
 
 
@@ -22,6 +23,7 @@ def sides(inputs: Inputs) -> tuple[Inputs, Inputs]:
 
 
 def linear(options: Options, dtype: torch.dtype) -> Options:
+    """It leaves out constant_b, which holds only for the call that promised it."""
     return Options(dtype, options.alpha, options.beta, None, *options[4:9])
 
 
@@ -141,7 +143,7 @@ def _gated_gradients(
         order = "gate_first"
         if inputs.scale_b is None and inputs.scale_gate is None and not callable(inputs.b):
             weight, order = _one_weight(inputs.gate, inputs.b, dim)
-        both = ACTIVATION_GRADIENT.call((grad, z), (order, options.activation, *options[9:]))
+        both = ACTIVATION_GRADIENT.call((grad, z), (order, options.activation, *options[-3:]))
         of_gate, of_up = gate_and_up(both, order)
     else:
         of_gate, of_up = activations.times_gate_slopes(grad, grad, z, options)
@@ -189,6 +191,8 @@ def gradients(
     Only higher derivatives give z a gradient of its own. Given z, b and gate may be functions that
     make them, so that each exists only for its own products.
     """
+    if options.constant_b:  # the promise was for the forward product's place in the stream
+        options = options._replace(constant_b=False)
     if grad is None:
         assert z is not None
         grad = torch.zeros_like(z if inputs.gate is None else activations.halves(z)[0])

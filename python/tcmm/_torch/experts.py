@@ -71,12 +71,12 @@ class Kept(NamedTuple):
 
 def _plain(layer: Layer, settings: Settings) -> Options:
     method = (settings.precision, False, settings.reproducible, None, not settings.transposed)
-    return Options(layer.x.dtype, 1.0, 0.0, None, *method, 0.0, 0.0, 0.0)
+    return Options(layer.x.dtype, 1.0, 0.0, None, *method)
 
 
 def _activated(layer: Layer, settings: Settings) -> Options:
     plain = _plain(layer, settings)
-    return Options._make((*plain[:3], settings.activation, *plain[4:9], *settings[3:6]))
+    return Options._make((*plain[:3], settings.activation, *plain[4:-3], *settings[3:6]))
 
 
 def _first_inputs(rows: Any, layer: Layer, settings: Settings, ends: Any) -> Inputs:
@@ -106,7 +106,7 @@ def _in_steps(layer: Layer, settings: Settings, function: Any = None) -> tuple[T
 def _through_activation(grad: Tensor, z: Tensor, order: str | None, options: Options) -> Any:
     """The gradient of z, with the gate's columns and up's in the order of their weights."""
     if not is_differentiating():
-        return ACTIVATION_GRADIENT.call((grad, z), (order, options.activation, *options[9:]))
+        return ACTIVATION_GRADIENT.call((grad, z), (order, options.activation, *options[-3:]))
     if order is None:
         return activations.times_slope(grad, z, options.activation)
     gate, up = activations.times_gate_slopes(grad, grad, z, options)

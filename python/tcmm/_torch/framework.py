@@ -5,9 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 from tcmm import _native
 from tcmm._frameworks import Framework
+
+DIRECT, RECORDED, DISPATCHED = range(3)  # the routes of product.py
 
 
 class Torch(Framework):
@@ -42,6 +45,16 @@ class Torch(Framework):
 
     def move(self, array: Tensor, device: Any) -> Tensor:
         return array.to(torch.device(device))
+
+    def finish_writing(self, array: Tensor) -> bool:
+        if is_dynamo_compiling() or _native.route((array,)) != DIRECT:
+            return False  # it may be fake, or a mode may have kept it
+        if array.is_cuda:
+            with torch.cuda.device(array.device):
+                if torch.cuda.is_current_stream_capturing():
+                    return False
+                torch.cuda.current_stream().synchronize()
+        return True
 
     def view(self, array: Tensor, dtype: str) -> Any:
         return array.view(getattr(torch, dtype))

@@ -34,7 +34,7 @@ class _Layer(nn.Module):
         self.activation, self.precision, self.reproducible = activation, precision, reproducible
 
     def forward(self, input: Tensor) -> Tensor:
-        method = (self.precision, False, self.reproducible, None, True)
+        method = (self.precision, False, self.reproducible, None, True, False)
         weight, bias, activation = self.weight, self.bias, self.activation
         result: Tensor = multiply(
             input, weight, None, None, bias, activation, None, None, None, 1.0, None, method

@@ -14,7 +14,7 @@ from torch.compiler import is_dynamo_compiling
 from tcmm import _native
 from tcmm._blas import first
 from tcmm._rules import Inputs
-from tcmm._torch.framework import TORCH
+from tcmm._torch.framework import DIRECT, DISPATCHED, RECORDED, TORCH
 from tcmm._torch.matmul import (
     MATMUL,
     autocast,
@@ -23,7 +23,7 @@ from tcmm._torch.matmul import (
     refuse_gradients,
     with_out_as_c,
 )
-from tcmm._torch.product import DIRECT, DISPATCHED, RECORDED, Tensors, Values
+from tcmm._torch.product import Tensors, Values
 from tcmm._torch.triangle import TRIANGULAR, triangle_of
 
 Lengths = list[int | None]  # None for an operand that is no list

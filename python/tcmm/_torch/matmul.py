@@ -10,17 +10,18 @@ from torch._C import _is_any_autocast_enabled
 from torch.compiler import is_dynamo_compiling
 
 from tcmm import _native
-from tcmm._rules import Inputs, Options, product_shape, resolve, resolve_extended
+from tcmm._rules import Inputs, Options, product_shape, resolve, resolve_extended, with_constant_b
 from tcmm._torch import activations, derivatives, dimensions, unfused
 from tcmm._torch.dense_gradients import Multiply
-from tcmm._torch.framework import TORCH
-from tcmm._torch.product import DIRECT, Product, Tensors, Values, may_need_gradients
+from tcmm._torch.framework import DIRECT, TORCH
+from tcmm._torch.product import Product, Tensors, Values, may_need_gradients
 
 # The fields of Inputs, and then those of Options.
 _INPUTS = "Tensor a, Tensor b, Tensor? c, Tensor? bias, Tensor? scale_a, Tensor? scale_b"
 _OPTIONS = (
     "ScalarType out_dtype, float alpha, float beta, str? activation, str precision,"
-    " bool fast_accumulate, bool reproducible, str? engine, bool transpose_b=False"
+    " bool fast_accumulate, bool reproducible, str? engine, bool transpose_b=False,"
+    " bool constant_b=False"
 )
 DENSE_ARGUMENTS = f"{_INPUTS}, {_OPTIONS}"
 IMAGINARY_PARTS = "float alpha_imag=0.0, float beta_imag=0.0"
@@ -29,14 +30,23 @@ EXTENDED_ARGUMENTS = (
     f" {_OPTIONS}, float gate_limit=0.0, float gate_slope=0.0, float up_offset=0.0"
 )
 GATE, ENDS = map(Inputs._fields.index, ("gate", "ends"))
-OUT_DTYPE, ALPHA, BETA, ACTIVATION, GATE_LIMIT = map(
-    Options._fields.index, ("out_dtype", "alpha", "beta", "activation", "gate_limit")
+OUT_DTYPE, ALPHA, BETA, ACTIVATION, CONSTANT_B, GATE_LIMIT = map(
+    Options._fields.index, ("out_dtype", "alpha", "beta", "activation", "constant_b", "gate_limit")
 )
+PLAIN = (torch.nn.Parameter, Tensor)
 _WIDE_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
 
 class Matmul(Product):
     """The rules of all these operators. A second result is the preactivation."""
+
+    def _dispatch(self, tensors: Tensors, options: Values) -> Any:
+        """A subclass, a mode or a transform may copy b on the way, which breaks the promise."""
+        if options[CONSTANT_B] and not (
+            is_dynamo_compiling() and all(x is None or type(x) in PLAIN for x in tensors)
+        ):
+            options = (*options[:CONSTANT_B], False, *options[GATE_LIMIT:])
+        return super()._dispatch(tensors, options)
 
     def ordinary(self, shapes: Inputs, options: Values) -> tuple[Inputs, Options]:
         """The shapes of the matrices that the inputs stand for, and the options of any product."""
@@ -172,6 +182,14 @@ def autocast(first: Tensor, *others: Any) -> tuple[Any, ...]:
     )
 
 
+def autocast_product(a: Any, b: Any, gate: Any, method: Values) -> tuple[Any, Any, Any, Values]:
+    """A cast writes its result just before the product, so that is not constant."""
+    a, new_b, new_gate = autocast(a, b, gate)
+    if method[-1] and (new_b is not b or new_gate is not gate):
+        method = with_constant_b(method, False)
+    return a, new_b, new_gate, method
+
+
 def multiply(
     a: Any,
     b: Any,
@@ -188,7 +206,7 @@ def multiply(
 ) -> Any:
     """Takes the arguments of _rules.resolve, one by one since unpacking them is slow."""
     if out is None and _is_any_autocast_enabled():
-        a, b = autocast(a, b)
+        a, b, _, method = autocast_product(a, b, None, method)
     tensors, options = resolve(
         torch, a, b, out, out_dtype, bias, activation, scale_a, scale_b, c, alpha, beta, method
     )
@@ -201,8 +219,8 @@ def multiply_extended(a: Any, b: Any, keywords: Values, extension: Values, outpu
     """Takes the arguments of _rules.resolve_extended, and then out and the two preactivations."""
     if outputs[0] is None and outputs[1] is None and outputs[2] is None:
         if _is_any_autocast_enabled():
-            a, b, gate = autocast(a, b, extension[0])
-            extension = (gate, *extension[1:])
+            a, b, gate, method = autocast_product(a, b, extension[0], keywords[-1])
+            keywords, extension = (*keywords[:-1], method), (gate, *extension[1:])
         return product(*resolve_extended(torch, a, b, keywords, extension))
     return multiply_into(outputs, *resolve_extended(torch, a, b, keywords, extension))
 

@@ -22,9 +22,7 @@ from torch.jit._trace import is_tracing
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from tcmm._native import route
-from tcmm._torch.framework import TORCH
-
-DIRECT, RECORDED, DISPATCHED = range(3)
+from tcmm._torch.framework import DIRECT, DISPATCHED, RECORDED, TORCH
 
 Tensors = tuple[Any, ...]  # None stands for an absent one. `call` lets the last be left out
 Values = tuple[Any, ...]
