@@ -42,8 +42,8 @@ static void every_product_has_a_plan_in_any_workspace(void) {
                               {.size = sizeof *options, .engine = TCMM_ENGINE_FMA}};
     test_rng rng = {14};
     for (int i = 0; i < 160; i++) {
-        const test_case call =
-            case_random_quantised(&rng, (case_quantised_kind)(i % 4), i / 4 % 2, 1e6);
+        test_case call = case_random_quantised(&rng, (case_quantised_kind)(i % 4), i / 4 % 2, 1e6);
+        case_sometimes_constant_b(&call);
         case_run run;
         tcmm_op op;
         assert_true(case_open(&run, device, &call));

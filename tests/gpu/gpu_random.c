@@ -20,7 +20,8 @@ static int check_call(const test_case *call, const tcmm_options *options) {
 static int check_random_call(void *context, int index) {
     (void)context;
     test_rng rng = {test_mix(1, (uint64_t)index)};
-    const test_case call = case_random(&rng, TCMM_NO_TYPE, LARGEST_SIZE);
+    test_case call = case_random(&rng, TCMM_NO_TYPE, LARGEST_SIZE);
+    case_sometimes_constant_b(&call);
     const tcmm_options from_pool = {.size = sizeof from_pool};
     const tcmm_options options = index % 2 ? gpu_options() : from_pool;
     return check_call(&call, &options);
@@ -43,6 +44,7 @@ static test_case awkward_case(test_rng *rng, int axis) {
     call.b.offset |= !test_one_in(rng, 4);
     if (call.alpha == 0)
         call.alpha = 1;
+    case_sometimes_constant_b(&call);
     return call;
 }
 

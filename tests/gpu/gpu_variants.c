@@ -139,6 +139,7 @@ static test_case case_for(const kernel_row *row, int index, shape_kind kind, tes
     call.flags = row->input == TCMM_INPUT_FP8FAST ? TCMM_FAST_ACCUMULATE : 0;
     if (kind == SHAPE_DEEP && !test_one_in(rng, 4))
         call.data = CASE_INTEGERS; /* every split of k gives the same bits, and one check */
+    case_sometimes_constant_b(&call);
     return call;
 }
 

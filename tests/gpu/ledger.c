@@ -109,6 +109,7 @@ static void count_call(tally_list *traits, const test_case *call, bool passed) {
         {"conjugate_b", (call->flags & TCMM_CONJUGATE_B) != 0},
         {"complex_scalar", call->blas.alpha_imag != 0 || call->blas.beta_imag != 0},
         {"special", call->data == CASE_SPECIAL},
+        {"constant_b", (call->flags & TCMM_CONSTANT_B) != 0},
         {"reproducible", (call->flags & TCMM_REPRODUCIBLE) != 0}};
     for (size_t i = 0; i < sizeof facts / sizeof *facts; i++)
         if (facts[i].holds)

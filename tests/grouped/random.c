@@ -17,6 +17,7 @@ static int check_call(void *context, int index) {
     test_case call = case_random_extended(&rng, index % 2, is_large ? 4e8 : 5e7);
     if (test_one_in(&rng, 10) && IS_GPU)
         call.flags |= TCMM_REPRODUCIBLE;
+    case_sometimes_constant_b(&call);
     const int32_t sm_limit = test_one_in(&rng, 2) ? (int32_t)test_between(&rng, 1, 6) : 0;
     const tcmm_options options[] = {
         {.size = sizeof *options, .sm_limit = sm_limit},

@@ -43,6 +43,7 @@ static int check_call(void *context, int index) {
     /* That mode may refuse a small workspace too. */
     if (!options.workspace && kind_for(index) != CASE_RESULT_ONLY && test_one_in(&rng, 10))
         make_reproducible(&call);
+    case_sometimes_constant_b(&call);
     (void)snprintf(call.label, sizeof call.label,
                    "TCMM_TEST_CASE=%d sm_limit=%d workspace=%zu engine=%d", index,
                    (int)options.sm_limit, options.workspace_bytes, (int)options.engine);

@@ -146,6 +146,13 @@ enum { CASE_TRIANGLE = 1, CASE_POINTERS = 2 };
 test_case case_random_blas(test_rng *rng, tcmm_dtype in, unsigned features, int64_t m, int64_t n,
                            int64_t k);
 
+/* Sets TCMM_CONSTANT_B on one call in three, going by its seed, so that no other draw changes.
+ * case_open and case_upload wait for their copies, which keeps the promise. */
+static inline void case_sometimes_constant_b(test_case *call) {
+    if (test_mix(call->seed, TCMM_CONSTANT_B) % 3 == 0)
+        call->flags |= TCMM_CONSTANT_B;
+}
+
 typedef struct {
     char text[1536];
 } case_text;

@@ -161,6 +161,7 @@ case_text case_describe(const test_case *call) {
     append_flag(&line, activations[call->activation], call->activation != TCMM_NO_ACTIVATION);
     append_flag(&line, "fast_accumulate", call->flags & TCMM_FAST_ACCUMULATE);
     append_flag(&line, "reproducible", call->flags & TCMM_REPRODUCIBLE);
+    append_flag(&line, "constant_b", call->flags & TCMM_CONSTANT_B);
     append(&line, " %s seed=%" PRIu64, case_data_name(call->data), call->seed);
     return line;
 }
