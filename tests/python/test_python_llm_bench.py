@@ -196,3 +196,29 @@ def test_every_layer_and_model_races_and_is_checked(bench, capsys):
     assert len(cases) == len(kinds) == 7
     # An error of zero would mean that both sides ran the same code.
     assert all(case["error"]["tcmm"] > 0 for case in cases)
+
+
+def test_the_decoding_chain_races_with_and_without_the_flag(bench, capsys, monkeypatch):
+    chain, promises = bench("decode_chain"), []
+    matmul = chain.tcmm.matmul
+
+    def noting(*arguments, constant_b, **keywords):
+        promises.append(constant_b)
+        return matmul(*arguments, constant_b=constant_b, **keywords)
+
+    monkeypatch.setattr(chain.tcmm, "matmul", noting)
+    assert chain.main(TRIAL) == 0
+    cases = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert len(cases) == 12 and promises.count(True) == promises.count(False) > 0
+    for case in cases:
+        sides = {"constant_b", "without"} | ({"torch"} if case["kind"] == "bf16" else set())
+        assert case["us"].keys() == case["error"].keys() == sides
+
+
+def test_a_wrong_decoding_chain_fails(bench, capsys, monkeypatch):
+    chain = bench("decode_chain")
+    right = chain.on_tcmm
+    monkeypatch.setattr(chain, "on_tcmm", lambda x, w, early: right(x, w, early) * (1 + early / 20))
+    assert chain.main(["int4", *TRIAL]) == 1
+    table = capsys.readouterr().err
+    assert table.count("FAILED") == table.count("constant_b: the result is off") == 6
