@@ -185,7 +185,7 @@ def lists_on_the_fake_gpu(new, driver):
     )
     matrices = [new("f16", 64, 64) for _ in range(6)]
     addresses = [tensor.data for tensor in kept[-6:]]
-    inputs, options = (matrices[:3], matrices[0]), (None, 1, 0, None, "f32", 0, 0, None, 0)
+    inputs, options = (matrices[:3], matrices[0]), (None, 1, 0, None, "f32", 0, 0, None, 0, 0)
     before = driver.fake_count(3)
     _native.blas_matmul(framework, inputs, options, matrices[3:], None)
     assert uploads == [(matrices[0], addresses)] and driver.fake_count(3) > before
