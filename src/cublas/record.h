@@ -35,9 +35,7 @@ typedef enum {
     X(FORWARD_UNKNOWN_SETTING, FORWARDED, "unknown attribute or mode")                      \
     X(FORWARD_INVARIANT, FORWARDED, "settings ask for batch invariance")                    \
     X(FORWARD_NO_GAIN, FORWARDED, "no gain expected")                                       \
-    X(FORWARD_NO_WORKSPACE, FORWARDED, "no gain expected without a workspace")              \
     X(FORWARD_UNMEASURED_GPU, FORWARDED, "speed not known on this GPU")                     \
-    X(FORWARD_UNMEASURED_PRODUCT, FORWARDED, "speed not measured for this kind of product") \
     X(FORWARD_OWN_CONTEXT, FORWARDED, "not in the GPU's primary context")                   \
     X(FORWARD_NO_DEVICE, FORWARDED, "no GPU, or a GPU or driver too old")                   \
     X(FORWARD_REFUSED, FORWARDED, "refused by tcmm")                                        \

@@ -102,7 +102,7 @@ static dropin_reason serve_if_faster(const dropin_call *call, const dropin_gpu *
     tcmm_plan_info plan = {.size = sizeof plan};
     if (tcmm_query(device, &call->op, &options, &plan) != TCMM_OK)
         return FORWARD_REFUSED;
-    if (plan.engine == TCMM_ENGINE_FMA || plan.estimated_us > limit_us)
+    if (plan.estimated_us > limit_us)
         return FORWARD_NO_GAIN;
     return after_running(call, dropin_run(device, call), SERVE_FASTER);
 }
@@ -111,14 +111,7 @@ static dropin_reason serve_if_faster(const dropin_call *call, const dropin_gpu *
 static dropin_reason admit_blas_product(const dropin_call *call, const dropin_settings *settings) {
     if (settings->reproducible)
         return FORWARD_NOT_REPRODUCIBLE;
-    if (needs_invariance(call))
-        return FORWARD_INVARIANT;
-    /* Their kernels have not run on a GPU, and estimate.c has no measured time of cuBLAS for them.
-     * Once both are checked, delete the next line, and they are served by estimated time. */
-    // clang-format off
-    if (!settings->all) return FORWARD_UNMEASURED_PRODUCT;
-    // clang-format on
-    return TRANSLATED;
+    return needs_invariance(call) ? FORWARD_INVARIANT : TRANSLATED;
 }
 
 static dropin_reason try_to_serve(dropin_call *call) {

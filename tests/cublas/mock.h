@@ -36,4 +36,7 @@ mock_state *mock_gpu(void);
 /* How often this thread has made tcmm plan: its calls with other options or sizes than the last. */
 int mock_plannings(void);
 
+/* What the thread's last tcmm_gemm was given. */
+int mock_workspace_mib(void);
+
 #endif

@@ -106,6 +106,10 @@ int mock_plannings(void) {
     return plannings;
 }
 
+int mock_workspace_mib(void) {
+    return (int)(mock_gpu()->options.workspace_bytes >> 20);
+}
+
 static void count_planning(const tcmm_op *op, const tcmm_options *options) {
     static _Thread_local int64_t last[6];
     const int64_t key[] = {op->d.rows, op->d.cols,           op->a.cols,

@@ -1,7 +1,8 @@
 """Makes the products that its arguments name, on mocks, and prints who ran each.
 
 An argument is CLIENT:TYPE:MxNxK with any :SETTING=NUMBER after it, "fork" to go on in a child
-process, "crash", or "plannings" to print how often tcmm has planned.
+process, "crash", "plannings" to print how often tcmm has planned, or "workspace_mib" to print what
+its last product was given.
 """
 
 import ctypes
@@ -45,7 +46,7 @@ for argument in sys.argv[1:]:
     elif argument == "fork":
         if os.fork():
             sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
-    elif argument == "plannings":
-        print(ctypes.CDLL(None).mock_plannings(), flush=True)
+    elif argument in ("plannings", "workspace_mib"):
+        print(getattr(ctypes.CDLL(None), f"mock_{argument}")(), flush=True)
     else:
         print(multiply(*argument.split(":")), flush=True)

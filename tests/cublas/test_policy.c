@@ -1,4 +1,4 @@
-/* The estimate of cuBLAS's time for BLAS products, and what the policy makes of it. */
+/* The estimate of cuBLAS's time, and what the policy makes of it. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -9,10 +9,10 @@
 #include "cublas/estimate.h"
 #include "cublas/policy.h"
 
-enum { AMPLE = 32 << 20 };
-
 static const dropin_gpu h100 = {
     .compute_capability = 90, .sms = 132, .clock_mhz = 1980, .memory_gbps = 3352};
+static const dropin_gpu h200 = {
+    .compute_capability = 90, .sms = 132, .clock_mhz = 1980, .memory_gbps = 4814};
 
 static tcmm_op product(tcmm_dtype dtype, int64_t m, int64_t n, int64_t k) {
     return tcmm_matmul(tcmm_row_major(NULL, dtype, m, k), tcmm_col_major(NULL, dtype, k, n),
@@ -25,6 +25,11 @@ static tcmm_op cube(tcmm_dtype dtype, int64_t size) {
 
 static tcmm_op triangle_of(tcmm_op op) {
     op.triangle = TCMM_LOWER;
+    return op;
+}
+
+static tcmm_op batch_of(tcmm_op op, int64_t batch) {
+    op.batch = batch;
     return op;
 }
 
@@ -43,22 +48,41 @@ static double cublas_us(tcmm_op op) {
     return dropin_cublas_us(&op, &h100);
 }
 
-static dropin_reason screen(tcmm_op op, size_t workspace_bytes) {
-    const tcmm_options options = {.size = sizeof options, .workspace_bytes = workspace_bytes};
-    return dropin_screen(&op, &options, &h100, &(double){0});
+static bool is_planned(tcmm_op op, tcmm_engine engine) {
+    const tcmm_options options = {.size = sizeof options, .engine = engine};
+    return dropin_screen(&op, &options, &h100, &(double){0}) == SERVE_FASTER;
 }
 
-/* cuBLAS's SGEMM reaches 52 TFLOP/s on an H100, and its DGEMM 61 on a GH200. */
-static void large_products_run_at_the_rate_of_the_real_gemm(void **state) {
+/* The times are those of cuBLAS 13.1's best algorithm on an H200: one for each term at least. */
+static void the_estimate_lies_a_little_under_what_cublas_takes(void **state) {
     (void)state;
-    enum { SIZE = 8192 };
-    const double mega_ops = 2e-6 * SIZE * SIZE * SIZE;
-    assert_float_equal(mega_ops / cublas_us(cube(TCMM_F64, SIZE)), 61, 0.1);
-    assert_float_equal(4 * mega_ops / cublas_us(cube(TCMM_C128, SIZE)), 61, 0.1);
-    assert_float_equal(4 * mega_ops / cublas_us(cube(TCMM_C64, SIZE)), 52, 0.1);
-    assert_float_equal(mega_ops / 2 / cublas_us(triangle_of(cube(TCMM_F32, SIZE))), 52, 0.1);
-    assert_float_equal(2 * mega_ops / cublas_us(triangle_of(cube(TCMM_C64, SIZE))), 52, 0.1);
-    assert_float_equal(8 * mega_ops / cublas_us(by_pointers(cube(TCMM_F32, SIZE), 8)), 52, 0.1);
+    const struct {
+        tcmm_op op;
+        double measured_us;
+    } cases[] = {{cube(TCMM_C64, 1024), 162.8},
+                 {cube(TCMM_C64, 4095), 12135},
+                 {cube(TCMM_F64, 2048), 291.2},
+                 {cube(TCMM_F64, 3001), 1341.6},
+                 {cube(TCMM_C128, 2048), 1159.5},
+                 {cube(TCMM_C128, 3001), 4465.5},
+                 {triangle_of(cube(TCMM_F32, 1024)), 55.1},
+                 {triangle_of(cube(TCMM_F32, 2048)), 205.2},
+                 {triangle_of(cube(TCMM_C64, 4096)), 5709.7},
+                 {by_pointers(cube(TCMM_F32, 1024), 16), 692.8},
+                 {batch_of(product(TCMM_F16, 2, 1, 3), 166504), 106.6},
+                 {product(TCMM_F32, 1207384, 2, 2), 54.7},
+                 {product(TCMM_F16, 2880107, 1, 5), 65.9},
+                 {product(TCMM_F16, 1, 1, 39383024), 126.8},
+                 {product(TCMM_F32, 4, 4, 23441232), 1721.6},
+                 {product(TCMM_F32, 10152, 1, 5992), 66.3},
+                 {product(TCMM_F32, 4, 9800, 1120), 21.7},
+                 {product(TCMM_F32, 8, 64, 104), 3.7},
+                 {product(TCMM_F32, 1, 352, 168), 2.3}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const double share = dropin_cublas_us(&cases[i].op, &h200) / cases[i].measured_us;
+        if (!(share > 0.52 && share <= 1))
+            fail_msg("case %zu is estimated at %.2f of its time", i, share);
+    }
 }
 
 static void a_rank_k_update_moves_one_input_and_half_of_its_output(void **state) {
@@ -79,32 +103,69 @@ static void a_batch_of_pointers_takes_what_a_broadcast_does(void **state) {
     assert_float_equal(cublas_us(pointers) / cublas_us(broadcast), 1, 1e-6);
 }
 
-static void only_large_fp32_forms_with_a_workspace_are_worth_planning(void **state) {
+static void large_fp32_forms_are_worth_planning_unless_pedantic(void **state) {
     (void)state;
-    for (int64_t size = 64; size <= 8192; size *= 2) {
-        const tcmm_op fp32_forms[] = {cube(TCMM_C64, size), triangle_of(cube(TCMM_C64, size)),
-                                      triangle_of(cube(TCMM_F32, size)),
-                                      by_pointers(cube(TCMM_F32, size), 16)};
-        for (size_t i = 0; i < sizeof fp32_forms / sizeof *fp32_forms; i++) {
-            if (size == 64)
-                assert_int_equal(screen(fp32_forms[i], AMPLE), FORWARD_NO_GAIN);
-            if (size >= 1024) {
-                assert_int_equal(screen(fp32_forms[i], AMPLE), SERVE_FASTER);
-                assert_int_equal(screen(fp32_forms[i], 0), FORWARD_NO_WORKSPACE);
-            }
+    for (int64_t size = 1024; size <= 8192; size *= 2) {
+        const tcmm_op forms[] = {
+            cube(TCMM_F32, size), cube(TCMM_C64, size), triangle_of(cube(TCMM_C64, size)),
+            triangle_of(cube(TCMM_F32, 2 * size)), by_pointers(cube(TCMM_F32, size), 16)};
+        for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
+            assert_true(is_planned(forms[i], TCMM_ENGINE_AUTO));
+            assert_false(is_planned(forms[i], TCMM_ENGINE_FMA));
         }
-        assert_int_equal(screen(cube(TCMM_F64, size + 1), AMPLE), FORWARD_NO_GAIN);
-        assert_int_equal(screen(cube(TCMM_C128, size), AMPLE), FORWARD_NO_GAIN);
-        assert_int_equal(screen(by_pointers(cube(TCMM_F16, size), 16), AMPLE), FORWARD_NO_GAIN);
     }
-    assert_int_equal(screen(product(TCMM_C64, 4, 8192, 8192), AMPLE), FORWARD_NO_GAIN);
+}
+
+static void fp64_is_worth_planning_only_if_both_inputs_are_misaligned(void **state) {
+    (void)state;
+    static const tcmm_dtype dtypes[] = {TCMM_F64, TCMM_C128};
+    for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++) {
+        tcmm_op op = cube(dtypes[i], 4095);
+        assert_true(is_planned(op, TCMM_ENGINE_AUTO));
+        assert_false(is_planned(op, TCMM_ENGINE_FMA));
+        op.a.row_stride++;
+        assert_false(is_planned(op, TCMM_ENGINE_AUTO));
+        assert_false(is_planned(cube(dtypes[i], 4096), TCMM_ENGINE_AUTO));
+    }
+}
+
+static void what_wastes_a_tile_of_cublas_is_worth_planning_even_if_pedantic(void **state) {
+    (void)state;
+    const tcmm_op ops[] = {
+        batch_of(cube(TCMM_BF16, 3), 100000), by_pointers(cube(TCMM_F64, 4), 100000),
+        product(TCMM_F32, 1000000, 3, 3),     product(TCMM_F16, 1, 1, 10000000),
+        product(TCMM_F32, 4, 4, 1000000),     product(TCMM_F32, 4, 4096, 4096),
+        product(TCMM_BF16, 4, 4096, 4095)};
+    for (size_t i = 0; i < sizeof ops / sizeof *ops; i++)
+        if (!is_planned(ops[i], TCMM_ENGINE_AUTO) || !is_planned(ops[i], TCMM_ENGINE_FMA))
+            fail_msg("case %zu is not planned", i);
+}
+
+static void what_is_small_or_at_the_limit_of_the_gpu_is_never_planned(void **state) {
+    (void)state;
+    const tcmm_op ops[] = {cube(TCMM_F32, 64),
+                           cube(TCMM_C64, 64),
+                           triangle_of(cube(TCMM_F32, 64)),
+                           batch_of(cube(TCMM_F32, 4), 100),
+                           product(TCMM_F32, 1, 8192, 8192),
+                           product(TCMM_C64, 4, 8192, 8192),
+                           product(TCMM_BF16, 4, 8192, 8192),
+                           product(TCMM_BF16, 4, 1024, 1024),
+                           product(TCMM_BF16, 1000000, 8, 8),
+                           by_pointers(cube(TCMM_F16, 1024), 16)};
+    for (size_t i = 0; i < sizeof ops / sizeof *ops; i++)
+        if (is_planned(ops[i], TCMM_ENGINE_AUTO))
+            fail_msg("case %zu is planned", i);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(large_products_run_at_the_rate_of_the_real_gemm),
+        cmocka_unit_test(the_estimate_lies_a_little_under_what_cublas_takes),
         cmocka_unit_test(a_rank_k_update_moves_one_input_and_half_of_its_output),
         cmocka_unit_test(a_batch_of_pointers_takes_what_a_broadcast_does),
-        cmocka_unit_test(only_large_fp32_forms_with_a_workspace_are_worth_planning)};
+        cmocka_unit_test(large_fp32_forms_are_worth_planning_unless_pedantic),
+        cmocka_unit_test(fp64_is_worth_planning_only_if_both_inputs_are_misaligned),
+        cmocka_unit_test(what_wastes_a_tile_of_cublas_is_worth_planning_even_if_pedantic),
+        cmocka_unit_test(what_is_small_or_at_the_limit_of_the_gpu_is_never_planned)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -63,12 +63,28 @@ def run(tcmm, build_dir, tmp_path):
         ("13:tf32:3072x1000x768", NO_GAIN),
         ("13:pedantic:2048x2048x2048", NO_GAIN),
         ("13:bf16:33x33x33", NO_GAIN),
-        ("13:f32:4096x4x65536", NO_GAIN),
-        ("13:f32:4096x64x4096", NO_GAIN),
-        ("13:tf32:4x1x4:batch=500000", NO_GAIN),
-        ("13:bf16:3x8x8:batch=200000", NO_GAIN),
-        ("13:bf16:1x1x50000001", NO_GAIN),
-        (f"{FP32}:workspace=-1", "no gain expected without a workspace"),
+        (f"{FP32}:workspace=-1", FASTER),
+        ("13:f32:4x4x20000000", FASTER),
+        ("13:f32:4096x1x65536", NO_GAIN),
+        ("13:f32:64x1x128", NO_GAIN),
+        ("13:f32:2x4000000x2", FASTER),
+        ("13:tf32:4x1x4:batch=500000", FASTER),
+        ("13:bf16:3x8x8:batch=200000", FASTER),
+        ("13:bf16:3x8x8:batch=200", NO_GAIN),
+        ("13:pedantic:4x4x4:batch=500000", FASTER),
+        ("13:bf16:1x1x50000000", FASTER),
+        (CGEMM, FASTER),
+        (f"{CGEMM}:math=2", NO_GAIN),
+        (f"{CGEMM}:math=3", NO_GAIN),
+        ("13:c64:2048x2048x2048:lt=1", FASTER),
+        ("13:c64:32x32x32", NO_GAIN),
+        (SGEMM_BATCHED, FASTER),
+        (SSYRK, FASTER),
+        (CHERK, FASTER),
+        ("13:f64:4096x4096x4096", NO_GAIN),
+        ("13:f64:8191x8191x8191", FASTER),
+        ("13:f64:255x255x255", NO_GAIN),
+        ("13:f64:4x4x4:batch=500000", FASTER),
         ("13:complex_s8:2048x2048x2048", "types not implemented"),
         ("13:bf16:-1x8x8", "invalid arguments"),
         ("13:bf16:8x0x8", "empty"),
@@ -91,7 +107,7 @@ def test_default_policy(run, product, reason):
 
 def test_a_served_product_is_planned_once_and_a_hopeless_one_never(run):
     hopeless = [SQUARE, "13:bf16:4096x16x4096", "13:tf32:3072x1000x768", "13:bf16:33x33x33"]
-    hopeless += ["13:f32:4096x4x65536", f"{FP32}:workspace=-1"]
+    hopeless += ["13:f32:4096x1x65536", "13:pedantic:2048x2048x2048", "13:f64:4096x4096x4096"]
     printed = run(*hopeless, "plannings", FP32, RAGGED, "plannings").ran_on
     assert printed == ["cublas13"] * len(hopeless) + ["0", "tcmm", "tcmm", "2"]
 
@@ -120,12 +136,15 @@ def test_batch_invariant_settings_forward_every_size(run, client, settings, vari
     assert (set(result.ran_on), result.reasons) == ({"cublas13"}, {INVARIANT})
 
 
-def test_blas_products_are_forwarded_unplanned_until_their_speed_is_measured(run):
-    on_cublas_12 = [product.replace("13:", "12:") for product in BLAS_PRODUCTS]
-    result = run(*BLAS_PRODUCTS, *on_cublas_12, "plannings")
-    count = len(BLAS_PRODUCTS)
-    assert result.ran_on == ["cublas13"] * count + ["cublas12"] * count + ["0"]
-    assert result.reasons == {"speed not measured for this kind of product"}
+def test_cupy_is_served_with_no_workspace_and_borrows_none(run):
+    on_cublas_12 = SGEMM_BATCHED.replace("13:", "12:")
+    result = run(CGEMM, "workspace_mib", SGEMM_BATCHED, "workspace_mib", on_cublas_12)
+    assert result.ran_on == ["tcmm", "32", "tcmm", "0", "tcmm"]
+
+
+def test_fast_blas_products_are_still_forwarded_for_invariance_and_on_other_gpus(run):
+    assert run(CGEMM, SSYRK, CUBLAS_BATCH_INVARIANCE_FLAGS="8").reasons == {INVARIANT}
+    assert run(CGEMM, SSYRK, MOCK_GPU="h20").reasons == {"speed not known on this GPU"}
 
 
 def test_blas_products_are_served_on_request_and_summed_up(run):
@@ -190,11 +209,11 @@ def test_settings_that_leave_cublas_free_to_split_are_served(run):
 
 
 def test_only_pytorch_lends_the_workspace_that_it_has_just_given_its_handle(run):
-    """With cuBLASLt's own 1 MiB, this product has no room to split its operands."""
     product = "f32:4096x4096x4096:lt=1:workspace=1048576"
     products = [f"torch:{product}:{when}=33554432" for when in ("handle_now", "handle_earlier")]
     products += [f"13:{product}:handle_now=33554432", f"torch:{product}"]
-    assert run(*products).ran_on == ["tcmm", "cublas13", "cublas13", "cublas13"]
+    printed = run(*(word for each in products for word in (each, "workspace_mib"))).ran_on
+    assert printed == ["tcmm", "32"] + ["tcmm", "1"] * 3
 
 
 def test_fast_16f_without_tf32_is_left_to_cublas(run):
