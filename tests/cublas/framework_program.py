@@ -1,9 +1,11 @@
 """Runs PyTorch's and CuPy's products, and prints each one's error against FP64 as JSON.
 
-Each check has a k of its own, by which its row of the summary is found.
+Each check has a k of its own, by which its row of the summary is found. With the argument
+"large", it runs those that are large enough for the default policy to tell apart.
 """
 
 import json
+import sys
 import traceback
 
 import torch
@@ -34,8 +36,12 @@ def mm(k, dtype):
     return product(torch.mm, normal(M + 1, k, dtype=dtype), normal(k, N + 1, dtype=dtype))
 
 
-def times_adjoint(k, dtype):
-    return product(lambda a, b: a @ b.mH, normal(M, k, dtype=dtype), normal(N, k, dtype=dtype))
+def times_adjoint(k, dtype, m=M, n=N):
+    return product(lambda a, b: a @ b.mH, normal(m, k, dtype=dtype), normal(n, k, dtype=dtype))
+
+
+def tiny_bmm(k):
+    return product(torch.bmm, normal(60000, 4, k), normal(60000, k, 4))
 
 
 def mm_tf32(k):
@@ -92,10 +98,10 @@ def scaled_mm(k, by_row):
     return result, scale_a * scale_b * (a.double() @ b.double()) + bias.double(), TOLERANCES[BRAIN]
 
 
-def cupy_matmul(k, a_batch=(), b_batch=()):
+def cupy_matmul(k, a_batch=(), b_batch=(), m=M, n=N):
     import cupy
 
-    a, b = normal(*a_batch, M, k), normal(*b_batch, k, N)
+    a, b = normal(*a_batch, m, k), normal(*b_batch, k, n)
     result = cupy.matmul(cupy.asarray(a.numpy()), cupy.asarray(b.numpy()))
     return torch.from_numpy(result.get()), a.double() @ b.double(), TOLERANCES[FLOAT]
 
@@ -136,6 +142,12 @@ CHECKS = {
     "convolution": (convolution, 8),
     "solve": (solve, 600),
 }
+LARGE_CHECKS = {
+    "a @ b.mH c64": (times_adjoint, 1032, torch.complex64, 2048, 2048),
+    "cupy broadcast matmul": (cupy_matmul, 1040, (16,), (), 1024, 1024),
+    "tiny bmm": (tiny_bmm, 4),
+    "a @ b.mH f64": (times_adjoint, 1024, torch.float64, 1024, 1024),
+}
 
 
 def outcome(check, k, *arguments):
@@ -150,4 +162,5 @@ def outcome(check, k, *arguments):
 
 
 torch.manual_seed(0)
-print(json.dumps({name: outcome(*check) for name, check in CHECKS.items()}))
+checks = LARGE_CHECKS if sys.argv[1:] == ["large"] else CHECKS
+print(json.dumps({name: outcome(*check) for name, check in checks.items()}))

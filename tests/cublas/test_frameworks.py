@@ -1,4 +1,4 @@
-"""PyTorch and CuPy under tcmm run. One process runs every check, since starting it is slow."""
+"""PyTorch and CuPy under tcmm run. One process runs many checks, since starting it is slow."""
 
 import importlib.util
 import json
@@ -21,18 +21,19 @@ BLAS_CALLS = {
     "mm f64": ("cublasDgemm_v2", "NN"),
     "cupy broadcast matmul": ("cublasSgemmBatched", "NN"),
 }
+BY_DEFAULT = dict.fromkeys(["a @ b.mH c64", "cupy broadcast matmul", "tiny bmm"], "served")
+BY_DEFAULT["a @ b.mH f64"] = "forwarded"
 
 
-@pytest.fixture(scope="module")
-def outcomes(tcmm, tmp_path_factory):
+def run_checks(tcmm, folder, mode, *arguments):
     """Each check's outcome, with its rows of the summary."""
     if not importlib.util.find_spec("torch"):
         pytest.skip("no PyTorch")
-    report = tmp_path_factory.mktemp("frameworks") / "calls.json"
+    report = folder / "calls.json"
     program = Path(__file__).with_name("framework_program.py")
     result = subprocess.run(
-        [tcmm, "run", "--json", report, "--", sys.executable, program],
-        env=os.environ | {"TCMM_CUBLAS": "all"},
+        [tcmm, "run", "--json", report, "--", sys.executable, program, *arguments],
+        env=os.environ | {"TCMM_CUBLAS": mode},
         capture_output=True,
         text=True,
     )
@@ -42,6 +43,16 @@ def outcomes(tcmm, tmp_path_factory):
         name: outcome | {"rows": [row for row in shapes if row["k"] == outcome.get("k")]}
         for name, outcome in json.loads(result.stdout.splitlines()[-1]).items()
     }
+
+
+@pytest.fixture(scope="module")
+def outcomes(tcmm, tmp_path_factory):
+    return run_checks(tcmm, tmp_path_factory.mktemp("frameworks"), "all")
+
+
+@pytest.fixture(scope="module")
+def default_outcomes(tcmm, tmp_path_factory):
+    return run_checks(tcmm, tmp_path_factory.mktemp("frameworks"), "auto", "large")
 
 
 def assert_right(outcome):
@@ -64,6 +75,15 @@ def test_blas_products_are_served_and_right(outcomes, name, call):
     assert_right(outcomes[name])
     rows = outcomes[name]["rows"]
     assert [(row["function"], row["op"], row["outcome"]) for row in rows] == [(*call, "served")]
+
+
+@pytest.mark.parametrize(("name", "expected"), BY_DEFAULT.items())
+def test_the_default_serves_what_wins(default_outcomes, name, expected):
+    assert_right(default_outcomes[name])
+    rows = default_outcomes[name]["rows"]
+    if any(row["reason"] == "speed not known on this GPU" for row in rows):
+        pytest.skip("the default serves nothing on this GPU")
+    assert {row["outcome"] for row in rows} == {expected}, rows
 
 
 def test_scales_by_row_are_right(outcomes):
