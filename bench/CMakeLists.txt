@@ -2,8 +2,9 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cminpack REQUIRED IMPORTED_TARGET cminpack)
 
-set(borrowed plan/cost.c engines/fma/engine.c engines/wgmma/cost.c cli/bench/problem.c cli/bench/result.c
-             cli/bench/saved_run.c cli/bench/shapes.c)
+set(borrowed plan/cost.c engines/fma/engine.c engines/gemv/cost.c engines/tiny/engine.c
+             engines/wgmma/cost.c engines/wgmma/unpacked/engine.c cli/bench/problem.c
+             cli/bench/result.c cli/bench/saved_run.c cli/bench/shapes.c)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(fit_borrowed OBJECT ${borrowed})
 target_compile_definitions(fit_borrowed PUBLIC TCMM_FITTING)

@@ -47,7 +47,10 @@ def _ours(product: Callable[[Any], Any], weight: Any, counts: Sequence[int] = (1
     if len(counts) > 1:
         packed = packed[_originals(len(counts))]
     return rotating(
-        lambda copy: product(tcmm.Weight(copy, layout)), [packed], counts, TWO_ROUNDINGS
+        lambda copy: product(tcmm.Weight(copy, layout, is_constant=True)),
+        [packed],
+        counts,
+        TWO_ROUNDINGS,
     )
 
 

@@ -42,6 +42,7 @@ static tcmm_plan plan_from(const tcmm_search *s, const start *from) {
         .splits = 1,
         .must_split = tcmm_outgrows_s32(&s->product),
         .skips_tiles = s->op->triangle != TCMM_WHOLE && !is_limited,
+        .constant_b = (s->op->flags & TCMM_CONSTANT_B) != 0,
         .sms = is_limited ? sm_limit : s->facts->sms};
 }
 
@@ -109,8 +110,7 @@ static void try_kernels(tcmm_search *s, int first, int end) {
 
 static bool is_wanted(const tcmm_search *s, const tcmm_engine_ops *engine) {
     const bool is_blas = tcmm_op_is_blas(s->op);
-    if (engine->takes == (is_blas ? TCMM_TAKES_DENSE : TCMM_TAKES_BLAS) ||
-        (engine->by_name_only && !is_blas && !s->limits->kernel))
+    if (engine->takes == (is_blas ? TCMM_TAKES_DENSE : TCMM_TAKES_BLAS))
         return false;
     /* With k = 0 there is nothing for Tensor Cores to do, whichever were asked for. */
     const bool multiplies = s->op->a.cols > 0 || s->limits->kernel;

@@ -25,8 +25,10 @@ static double pack_us(const tcmm_plan *plan, const tcmm_outline *piece, bool is_
     const bool transposes = !to->mn_major && from->col_stride != 1;
     /* Two thirds of the SMs are enough to keep memory busy. */
     const double gbps = facts->memory_gbps * tcmm_smaller(1, 1.5 * plan->sms / facts->sms);
+    /* Transposing works on 32 rows at a time, however few there are. */
+    const double idling = tcmm_larger(1, 32 / (double)(is_a ? plan->piece_m : plan->piece_n));
     return (read + (to->mn_major ? to->bytes : padded)) *
-           (1 + transposes * model.transposing_loss) / (1e3 * gbps);
+           (1 + transposes * idling * model.transposing_loss) / (1e3 * gbps);
 }
 
 static double packing_us(const tcmm_plan *plan, const tcmm_outline *piece, double pieces,
@@ -55,8 +57,9 @@ double tcmm_packing_floor_us(const tcmm_plan *plan, const tcmm_product *product,
 
 /* ---- Adding up split sums ---- */
 
+/* The more splits there are, the more threads share them. */
 double tcmm_reduce_floor_us(const tcmm_plan *plan) {
-    return plan->splits > 1 ? model.helper_us + plan->splits * model.reduce_split_us : 0;
+    return plan->splits > 1 ? model.helper_us + sqrt(plan->splits) * model.reduce_split_us : 0;
 }
 
 static double reduce_us(const tcmm_plan *plan, const tcmm_outline *piece) {

@@ -27,9 +27,6 @@ struct tcmm_engine_ops {
     tcmm_engine id; /* what tcmm_options.engine calls it. Engines may share one */
 
     tcmm_takes takes;
-    /* Its kernels have not run on a GPU. For a dense product, which has others that have, they are
-     * weighed only when one is named. */
-    bool by_name_only;
 
     /* Whether to weigh this engine even though an earlier one has plans. NULL for never. */
     bool (*competes)(const tcmm_op *op);

@@ -139,6 +139,7 @@ void tcmm_grouped_enumerate(tcmm_search *s) {
                                   .context = s->context};
     const int32_t sm_limit = s->limits->sm_limit;
     const tcmm_plan start = {.splits = 1,
+                             .constant_b = (s->op->flags & TCMM_CONSTANT_B) != 0,
                              .band = 1,
                              .sms = sm_limit > 0 && sm_limit < s->facts->sms ? sm_limit
                                                                              : s->facts->sms,

@@ -15,6 +15,8 @@ static inline tcmm_operand_outline outline_operand(const tcmm_plan *plan, const 
             operand.bytes *= (double)sizeof(float) / (2 * TCMM_F32_PLANES);
         operand.mn_major = plan->piece_k > 1 && tcmm_runs_down(view);
         operand.straddles = tcmm_straddles_lines(view, operand.mn_major);
+        operand.cuts_sectors = (is_a ? plan->feed_a : plan->feed_b) == TCMM_FEED_ALIGNED &&
+                               tcmm_line_offsets(view, operand.mn_major) % TCMM_SECTOR_BYTES;
     }
     return operand;
 }

@@ -9,7 +9,8 @@
 typedef struct {
     double bytes;
     bool mn_major;
-    bool straddles; /* its runs of adjacent elements start off cache-line boundaries */
+    bool straddles;    /* its runs of adjacent elements start off cache-line boundaries */
+    bool cuts_sectors; /* and even off those of 32 bytes */
 } tcmm_operand_outline;
 
 /* The piece's sizes are the plan's piece_m, piece_n, piece_k and piece_batch. */

@@ -48,6 +48,7 @@ typedef struct {
     int splits;       /* ranges of k that meet in the workspace; see tcmm_partials */
     bool must_split;  /* every tile does, since its sums would not fit 32 bits */
     bool skips_tiles; /* each unit has its own block, which ends at once outside d's triangle */
+    bool constant_b;  /* the caller's b, as TCMM_CONSTANT_B promises */
     int band;         /* the rows of clusters in a band of device/tile_order.h */
     int sms;          /* the most that it may occupy */
     int64_t piece_m, piece_n, piece_k, piece_batch; /* how much one round of launches covers */

@@ -69,11 +69,17 @@ static inline double tcmm_output_bytes(const tcmm_product *product) {
            tcmm_view_bytes(&product->out.d);
 }
 
+enum { TCMM_SECTOR_BYTES = 32 }; /* the least that L2 moves */
+
+/* A power of two divides this if it divides the address of every row, or else every column. */
+static inline uintptr_t tcmm_line_offsets(const tcmm_view *view, bool transposed) {
+    const int64_t stride = transposed ? view->col_stride : view->row_stride;
+    return (uintptr_t)view->data | (uintptr_t)stride * (uintptr_t)tcmm_view_bytes(view);
+}
+
 /* Whether the view's rows, or its columns if `transposed`, start off cache-line boundaries. */
 static inline bool tcmm_straddles_lines(const tcmm_view *view, bool transposed) {
-    const int64_t stride = transposed ? view->col_stride : view->row_stride;
-    return ((uintptr_t)view->data | (uintptr_t)stride * (uintptr_t)tcmm_view_bytes(view)) %
-           TCMM_PANEL_BYTES;
+    return tcmm_line_offsets(view, transposed) % TCMM_PANEL_BYTES;
 }
 
 /* Whether a sum may pass 32 bits and must not wrap, as it may for an s32 d. */

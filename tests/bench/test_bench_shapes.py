@@ -268,6 +268,6 @@ def test_plans_keep_to_the_workspace(dry_run):
     flags = ("--shape", "4096x4096x4096", "--in", "f32")
     (roomy,) = json.loads(dry_run(*flags).stdout)
     (none,) = json.loads(dry_run(*flags, "--workspace-mib", "0").stdout)
-    assert roomy["engine"] == "wgmma" and "workspace_mib" not in roomy
-    assert none["engine"] == "fma" and none["workspace_mib"] == 0
+    assert "/pack-" in roomy["plan"] and "workspace_mib" not in roomy
+    assert "/pack-" not in none["plan"] and none["workspace_mib"] == 0
     assert_refused(dry_run("--workspace-mib", "257"), "--workspace-mib")

@@ -8,7 +8,7 @@
 #include "support/parallel.h"
 
 /* The ways to run a product that each have arithmetic of their own. */
-typedef enum { PLANNED, ON_FMA, ON_WGMMA, UNPACKED } route;
+typedef enum { PLANNED, ON_FMA, ON_WGMMA, UNPACKED, SMALL_UNPACKED } route;
 
 static const struct {
     const char *name;
@@ -17,7 +17,8 @@ static const struct {
 } routes[] = {{"planned", TCMM_ENGINE_AUTO, NULL},
               {"fma", TCMM_ENGINE_FMA, NULL},
               {"wgmma", TCMM_ENGINE_WGMMA, NULL},
-              {"unpacked", TCMM_ENGINE_WGMMA, "tcmm_wgmma_unpacked_f32_128x128"}};
+              {"unpacked", TCMM_ENGINE_WGMMA, "tcmm_wgmma_unpacked_f32_128x128"},
+              {"unpacked, small", TCMM_ENGINE_WGMMA, "tcmm_wgmma_unpacked_f32_64x64"}};
 
 static bool execute_on(case_run *run, route taken) {
     tcmm_options options = gpu_options();
@@ -147,7 +148,7 @@ static void f32_is_as_accurate_as_cublas(void **state) {
             print_message("f32 %s k=%lld cuBLAS: error %.2e\n", data_names[data], (long long)k,
                           standard);
             failures += exceeds(&self, PLANNED, 1.5 * standard);
-            for (route taken = ON_WGMMA; taken <= UNPACKED && gpu_is_hopper(); taken++)
+            for (route taken = ON_WGMMA; taken <= SMALL_UNPACKED && gpu_is_hopper(); taken++)
                 failures += exceeds(&self, taken, 1.5 * standard);
             case_close(&self.run);
         }
@@ -249,7 +250,7 @@ static void check_against_ieee(bits_source *values, factor_source *diagonal) {
     for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
         case_run run;
         open_diagonal(&run, TCMM_F32, forms[i], values, diagonal);
-        for (route taken = PLANNED; taken <= (gpu_is_hopper() ? UNPACKED : ON_FMA); taken++)
+        for (route taken = PLANNED; taken <= (gpu_is_hopper() ? SMALL_UNPACKED : ON_FMA); taken++)
             failures += !(execute_on(&run, taken) && equals_ieee(&run));
         case_close(&run);
     }
@@ -355,7 +356,7 @@ static void large_sums_do_not_overflow_early(void **state) {
                 test_set(&run.host.b, 0, l, j, ldexp(255, exponent - 40 - 8));
         }
         assert_true(case_upload(&run));
-        for (route taken = ON_WGMMA; taken <= UNPACKED; taken++)
+        for (route taken = ON_WGMMA; taken <= SMALL_UNPACKED; taken++)
             assert_true(execute_on(&run, taken) && equals_ieee(&run));
     }
     case_close(&run);
@@ -392,8 +393,10 @@ static void sums_of_extreme_values_are_within_bounds(void **state) {
         survey_case(&survey, &call, &options);
         options.engine = TCMM_ENGINE_WGMMA;
         survey_case(&survey, &call, &options);
-        options.kernel = routes[UNPACKED].kernel;
-        survey_case(&survey, &call, &options);
+        for (route taken = UNPACKED; taken <= SMALL_UNPACKED; taken++) {
+            options.kernel = routes[taken].kernel;
+            survey_case(&survey, &call, &options);
+        }
     }
     assert_int_equal(survey.failures, 0);
     assert_true(survey.runs > 0);

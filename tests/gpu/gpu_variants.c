@@ -232,6 +232,38 @@ static int check_loops(void *context, int index) {
     return survey.failures;
 }
 
+/* Tiles with a plain epilogue, several for each block, whose stores wait for the next. */
+static int check_deferred(void *context, int index) {
+    row_list *list = context;
+    const kernel_row *row = list->rows[index];
+    test_rng rng = {table_seed(row->name) + 2};
+    plan_survey survey = {.rng = {test_random(&rng)},
+                          .plans_per_case = 4,
+                          .patience = FAILURES_PER_ROW,
+                          .width = TCMM_DEFERRED_WIDTH};
+    const bool defers = row->tile_n == TCMM_DEFERRED_WIDTH &&
+                        (row->input == TCMM_INPUT_F16 || row->input == TCMM_INPUT_BF16);
+    for (int layout = 0; defers && layout < gpu_scaled(8); layout++) {
+        test_case call = case_for(row, 0, SHAPE_EDGES, &rng);
+        remove_epilogue(&call);
+        call.batch = test_between(&rng, 1, 2);
+        call.m = 8 * test_between(&rng, 33, 48);
+        call.n = 8 * test_between(&rng, 33, 80);
+        call.k = panel_of(row, &call) * TCMM_DEFERRED_BOXES + test_between(&rng, -8, 100);
+        call.a = aligned_layout(call.a.dtype, layout & 1, call.m, call.k);
+        call.b = aligned_layout(call.a.dtype, layout & 2, call.k, call.n);
+        call.d = aligned_layout(call.a.dtype, layout & 4, call.m, call.n);
+        tcmm_options options = gpu_options();
+        options.kernel = row->name;
+        options.sm_limit = (int32_t)test_between(&rng, 2, 4);
+        const int runs = survey.runs;
+        survey_case(&survey, &call, &options);
+        survey.failures += survey.runs == runs;
+    }
+    list->runs += survey.runs;
+    return survey.failures;
+}
+
 /* ---- The gemv kernels, whose threads lie in another way for each width and layout of b ---- */
 
 typedef enum {
@@ -387,12 +419,18 @@ static void wgmma_loops(void **state) {
     check_family("wgmma", check_loops);
 }
 
+static void wgmma_deferred_stores(void **state) {
+    (void)state;
+    gpu_require_hopper();
+    check_family("wgmma", check_deferred);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(fma_rows),     cmocka_unit_test(mma_rows),
-        cmocka_unit_test(gemv_rows),    cmocka_unit_test(gemv_mma_rows),
-        cmocka_unit_test(wgmma_rows),   cmocka_unit_test(wgmma_loops),
-        cmocka_unit_test(unpacked_rows)};
+        cmocka_unit_test(fma_rows),      cmocka_unit_test(mma_rows),
+        cmocka_unit_test(gemv_rows),     cmocka_unit_test(gemv_mma_rows),
+        cmocka_unit_test(wgmma_rows),    cmocka_unit_test(wgmma_loops),
+        cmocka_unit_test(unpacked_rows), cmocka_unit_test(wgmma_deferred_stores)};
     gpu_filter_tests();
     return cmocka_run_group_tests(tests, gpu_set_up, gpu_tear_down);
 }

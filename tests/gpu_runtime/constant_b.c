@@ -193,9 +193,9 @@ static void four_bit_steps(void **state) {
     check_chains(with_gate(four_bit_case()), false);
 }
 
-static void one_launch_after_the_writer_is_enough(void **state) {
+static void a_gated_product_after_the_writer_is_enough(void **state) {
     (void)state;
-    check_chains(dense_case(true), true);
+    check_chains(with_gate(dense_case(true)), true);
 }
 
 int main(void) {
@@ -203,7 +203,7 @@ int main(void) {
         cmocka_unit_test(dense_steps),
         cmocka_unit_test(gated_steps),
         cmocka_unit_test(four_bit_steps),
-        cmocka_unit_test(one_launch_after_the_writer_is_enough),
+        cmocka_unit_test(a_gated_product_after_the_writer_is_enough),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

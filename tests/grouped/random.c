@@ -14,7 +14,10 @@ static int check_call(void *context, int index) {
     const bool is_large = IS_GPU && index % 16 < 2;
     if (is_large && gpu_is_checked_run())
         return 0;
-    test_case call = case_random_extended(&rng, index % 2, is_large ? 4e8 : 5e7);
+    test_case call = case_random_extended(&rng, index % 2,
+                                          is_large               ? 4e8
+                                          : gpu_is_checked_run() ? 2e6
+                                                                 : 5e7);
     if (test_one_in(&rng, 10) && IS_GPU)
         call.flags |= TCMM_REPRODUCIBLE;
     case_sometimes_constant_b(&call);

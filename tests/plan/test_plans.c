@@ -329,7 +329,7 @@ static void pruning_never_changes_the_choice(void **state) {
 
 static void check_floors(const tcmm_plan *plan, void *context) {
     audit *a = context;
-    if (tcmm_engine_of(plan)->id != TCMM_ENGINE_WGMMA)
+    if (tcmm_engine_of(plan)->floor_us != tcmm_wgmma_kernel_floor_us)
         return;
     const tcmm_facts *facts = &tcmm_h100_facts;
     const tcmm_product product = tcmm_product_of(a->op, plan->swap);
@@ -406,7 +406,7 @@ static void check_width(const tcmm_plan *plan, void *context) {
     audit *a = context;
     if (tcmm_variants[plan->variant].engine->id != TCMM_ENGINE_WGMMA)
         return;
-    assert_true(tcmm_widths_of(&tcmm_variants[plan->variant]) &
+    assert_true(tcmm_widths_of(&tcmm_variants[plan->variant], false) &
                 tcmm_only_width(plan->tiling.width));
     a->checked += plan->tiling.width < tcmm_variants[plan->variant].tile_n;
 }
@@ -462,16 +462,23 @@ static void gemv_plans_suit_the_size_of_the_product(void **state) {
     }
 }
 
+/* Unless the gemv or tiny kernels suit them. */
 static void narrow_types_reach_tensor_cores_whatever_the_layout(void **state) {
     (void)state;
+    int checked = 0;
     test_rng rng = {5};
     for (int i = 0; i < 400; i++) {
         const tcmm_op op = random_op(&rng);
         const tcmm_limits limits = random_limits(&rng);
-        if (op.a.dtype != TCMM_F32 && op.a.dtype != TCMM_F32FAST)
-            assert_int_not_equal(tcmm_variants[chosen(&op, &limits).variant].engine->id,
-                                 TCMM_ENGINE_FMA);
+        const bool is_skinny = tcmm_min(op.d.rows, op.d.cols) <= 16;
+        const bool is_tiny = op.d.rows * op.d.cols <= 64 * 64 || op.a.cols < 16;
+        if (op.a.dtype == TCMM_F32 || op.a.dtype == TCMM_F32FAST || is_skinny || is_tiny)
+            continue;
+        assert_int_not_equal(tcmm_variants[chosen(&op, &limits).variant].engine->id,
+                             TCMM_ENGINE_FMA);
+        checked++;
     }
+    assert_true(checked > 50);
 }
 
 static void huge_products_fit_the_workspace_and_32_bit_counts(void **state) {
@@ -488,7 +495,7 @@ static void huge_products_fit_the_workspace_and_32_bit_counts(void **state) {
 
 static void plans_of_billions_of_pieces_are_described_at_once(void **state) {
     (void)state;
-    const tcmm_limits limits = {.workspace_bytes = 32 << 20};
+    const tcmm_limits limits = {.workspace_bytes = 32 << 20, .kernel = "tcmm_wgmma_f32_128x128"};
     const tcmm_op op = canonical(product_of(TCMM_F32, 2000001, 2000001, 2000001));
     const tcmm_plan plan = chosen(&op, &limits);
     const clock_t start = clock();
@@ -528,17 +535,21 @@ static void pieces_in_a_small_workspace_fill_the_gpu(void **state) {
     } shapes[] = {{TCMM_BF16, 16384, 768, 50257}, {TCMM_F32FAST, 16384, 768, 3072},
                   {TCMM_F32, 768, 768, 16384},    {TCMM_F32, 16384, 30522, 768},
                   {TCMM_F32, 16384, 768, 30522},  {TCMM_F32, 4096, 4096, 4096}};
+    int in_pieces = 0;
     for (int i = 0; i < COUNT_OF(shapes); i++) {
         const tcmm_op op =
             canonical(product_of(shapes[i].in, shapes[i].m, shapes[i].n, shapes[i].k));
         const tcmm_plan roomy = chosen(&op, &(tcmm_limits){.workspace_bytes = SIZE_MAX});
         const tcmm_plan cut = chosen(&op, &(tcmm_limits){.workspace_bytes = 32 << 20});
-        assert_true(tcmm_plan_packs(&cut) && piece_count(&cut, &op) > 1);
+        assert_true(cut.estimated_us < 1.4 * roomy.estimated_us);
+        if (piece_count(&cut, &op) == 1) /* it packs less instead */
+            continue;
+        in_pieces++;
         const int64_t blocks = tcmm_tile_count(&cut, 1, cut.piece_m, cut.piece_n) *
                                tcmm_wgmma_config_of(&cut)->cluster_k;
         assert_true(10 * blocks >= 8 * tcmm_round_up(blocks, tcmm_h100_facts.sms));
-        assert_true(cut.estimated_us < 1.4 * roomy.estimated_us);
     }
+    assert_true(in_pieces >= 4);
 }
 
 /* Sizes and workspaces are often powers of two, so a byte to spare would halve the piece. */

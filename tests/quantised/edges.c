@@ -1,6 +1,7 @@
 /* Forces every kernel that takes quantised operands, at sizes drawn from its own tile. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "gpu/table.h"
 #include "quantised/quantised.h"
@@ -106,7 +107,13 @@ static int check_case(void *context, int task) {
     call.seed += (uint64_t)index;
     if (index % 3 == 0 && !test_one_in(&rng, 4))
         call.data = CASE_INTEGERS; /* every split of k gives the same bits, and one check */
+    /* An upright kernel loads four steps' scales at once, if they are aligned floats. */
+    const bool has_vectors = strstr(options.kernel, "upright") && index % 3 == 1;
+    if (has_vectors)
+        call.k = 4 * BLOCK * test_between(&rng, 1, 3) - 16 * test_between(&rng, 0, 1);
     add_operands(&rng, form, index % 8 != 7, &call);
+    if (has_vectors && call.scale_a.dtype)
+        call.scale_a = (case_operand){.dtype = TCMM_F32, .one_item = call.scale_a.one_item};
     (void)snprintf(call.label, sizeof call.label, "edge case %d sm_limit=%d", index,
                    (int)options.sm_limit);
     plan_survey survey = {.rng = rng,

@@ -23,9 +23,9 @@ TCMM_DEVICE void mbarrier_arrive_expecting(uint32_t barrier, uint32_t bytes) {
                  : "memory");
 }
 
-/* Holds the phase open until this thread's cp.async copies so far have landed. It is no arrival. */
-TCMM_DEVICE void mbarrier_await_async_copies(uint32_t barrier) {
-    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+/* Arrives once this thread's cp.async copies so far have landed. */
+TCMM_DEVICE void mbarrier_arrive_after_async_copies(uint32_t barrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
 /* Waits for the end of the phase with this parity. When working on a kernel, build with

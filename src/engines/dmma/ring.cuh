@@ -30,7 +30,7 @@ TCMM_DEVICE uint32_t next_stage(uint32_t offset) {
 TCMM_DEVICE ring_barrier make_ring_barrier(void) {
     const ring_barrier barrier = {(uint32_t)__cvta_generic_to_shared(shared) + RING_BYTES, 0};
     if (is_split() && threadIdx.x == 0)
-        mbarrier_init(barrier.address, THREADS / 32);
+        mbarrier_init(barrier.address, THREADS);
     return barrier;
 }
 
@@ -50,10 +50,8 @@ TCMM_DEVICE void arrive_for_next_stage(const ring_barrier *barrier) {
     if (!is_split())
         return;
     async_copy_wait_for_all_but<TCMM_STAGES - 4>();
-    /* Orders every lane's copies of the next stage, and reads of the last, before the arrival. */
-    __syncwarp();
-    if (threadIdx.x % 32 == 0)
-        mbarrier_arrive(barrier->address);
+    /* Releases this thread's copies of the next stage, and its reads of the last. */
+    mbarrier_arrive(barrier->address);
 }
 
 /* Comes after they are, and after the last read of this step's stage. It orders what the warps did

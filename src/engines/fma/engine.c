@@ -90,8 +90,8 @@ static thread_work work_of(const tcmm_variant *variant, const tcmm_view *a) {
     const double products = sums * round_k_of(variant);
     const int scalar_k = tcmm_has_vectors(a, !tcmm_runs_down(a)) ? 0 : round_k_of(variant);
     if (columns_of(variant)->thin)
-        return (thread_work){products + model.thin_round_slots + scalar_k * model.thin_scalar_slots,
-                             model.thin_tile_slots, TCMM_THIN_BLOCKS_PER_SM};
+        return (thread_work){products + model.thin_round_slots + scalar_k, model.thin_tile_slots,
+                             TCMM_THIN_BLOCKS_PER_SM};
     /* Integer multiply-adds issue at half the rate. */
     return (thread_work){products * (variant->input == TCMM_INPUT_S8 ? 2 : 1) +
                              round_k_of(variant) * model.fma_k_slots,

@@ -64,8 +64,8 @@ TCMM_DEVICE void compute_unit(const tcmm_fma_grouped_params *p, tile_place first
 extern "C" __global__ void __launch_bounds__(THREADS, TCMM_BLOCKS_PER_SM)
     TCMM_NAME(const __grid_constant__ tcmm_fma_grouped_params p) {
     __shared__ group_index index;
-    grid_admit_next();
     grid_wait_for_previous();
+    grid_admit_next(); /* second, as TCMM_CONSTANT_B promises of a gated product */
     const int64_t units = index_groups(&p.grouped, &index) * p.units_across;
     for (int64_t unit = blockIdx.x; unit < units; unit += gridDim.x) {
         const int64_t strip = unit / p.units_across;

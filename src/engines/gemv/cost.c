@@ -1,6 +1,5 @@
 /* How long a gemv launch takes: a fixed part, and then the slowest of the busiest SM, L2 and
- * memory. The constants here come from the kernels' instructions and from the hardware's rates.
- * None is fitted. */
+ * memory. The constants here come from the kernels' instructions and from the hardware's rates. */
 #include "engines/gemv/gemv.h"
 #include "plan/model.h"
 
@@ -8,22 +7,18 @@ enum {
     WARP = 32,
     WARPS = TCMM_GEMV_THREADS / WARP,
     ISSUE_WARPS = 4, /* whose instructions an SM issues in a clock */
-    SECTOR_BYTES = 32,
     LINE_BYTES = 128 /* L1 looks up one line in a clock, and delivers this much */
 };
 
-/* Of memory's peak, what a kernel that only reads can have. */
-static const double memory_share = 0.925;
-
-/* Opening a page of memory for a run of adjacent bytes takes as long as reading this many. */
+/* Opening a page of memory for a run of adjacent bytes takes as long as reading this many. Runs of
+ * two cache lines hide it. */
 static const double run_loss_bytes = 24;
 
-/* From a block's start to its first load, and from its last product to its first store. */
+/* From a block's start to its first load. */
 static const double prologue_clocks = 700;
-static const double totals_clocks = 700;
 
 /* A thread's issue slots for each sum of its own, and for each time it goes round totals.cuh. */
-static const double sum_slots = 6;
+static const double sum_slots = 8;
 static const double total_slots = 120;
 
 /* A way to load a vector. Integer instructions take two issue slots. */
@@ -118,8 +113,9 @@ static double sm_clocks(const tcmm_plan *plan, const tcmm_outline *piece, const 
         (grid->lines * grid->a_lines * sum_slots + passes * total_slots) * WARPS / ISSUE_WARPS;
     const int64_t blocks = tcmm_ceil_div(piece->tiles * plan->splits, plan->sms);
     const int together = plan->sms < facts->sms ? 1 : tcmm_gemv_blocks_per_sm(variant);
-    const double hidden = prologue_clocks + model.latency_clocks + totals_clocks;
-    const double alone = (rounds - 1) * model.latency_clocks + summing + totals / 2 + hidden;
+    const double hidden = prologue_clocks + model.latency_clocks + model.tile_clocks;
+    const double alone = (rounds - 1) * (model.latency_clocks + model.busy_latency_clocks) +
+                         summing + totals / 2 + hidden;
     return tcmm_larger((double)blocks * (summing + totals / 2),
                        (double)tcmm_ceil_div(blocks, together) * alone - hidden);
 }
@@ -141,7 +137,7 @@ static double l2_us(const tcmm_plan *plan, const tcmm_outline *piece, double run
                     const tcmm_facts *facts) {
     const double rows =
         (double)plan->piece_m * (double)piece->cols +
-        (double)plan->piece_n * (double)piece->rows * tcmm_larger(1, SECTOR_BYTES / run);
+        (double)plan->piece_n * (double)piece->rows * tcmm_larger(1, TCMM_SECTOR_BYTES / run);
     return rows * (double)plan->piece_batch * (double)plan->piece_k * piece->element_bytes /
            (model.l2_share * 1e3 * facts->l2_gbps);
 }
@@ -149,22 +145,40 @@ static double l2_us(const tcmm_plan *plan, const tcmm_outline *piece, double run
 static double memory_us(const tcmm_plan *plan, const tcmm_outline *piece, double run,
                         const tcmm_facts *facts) {
     const double b_reads = piece->b.bytes > facts->l2_bytes / 4.0 ? (double)piece->rows : 1;
+    const double run_loss = run_loss_bytes * tcmm_larger(0, 1 / run - 1 / (2.0 * LINE_BYTES));
     const double bytes =
-        piece->a.bytes + piece->b.bytes * b_reads * (1 + run_loss_bytes / run) + piece->d_bytes;
+        piece->a.bytes + piece->b.bytes * b_reads * (1 + run_loss) + piece->d_bytes;
     /* Busy memory serves each SM alike, so those with more blocks finish late. */
     const int64_t units = piece->tiles * plan->splits;
     const double excess =
         units > plan->sms ? (double)tcmm_round_up(units, plan->sms) / (double)units - 1 : 0;
-    return bytes * (1 + excess * model.idle_sm_loss) / (memory_share * 1e3 * facts->memory_gbps);
+    return bytes * (1 + excess * model.idle_sm_loss) / (1e3 * facts->memory_gbps);
+}
+
+/* A k that ends inside a vector costs one more round, of the slow loads. */
+static double ragged_end_clocks(const tcmm_plan *plan, const tcmm_outline *piece,
+                                const tcmm_gemv_grid *grid) {
+    const int steps = TCMM_GEMV_STEPS(grid->lines, grid->a_lines, piece->element_bytes == 2);
+    return plan->piece_k % grid->vector
+               ? model.latency_clocks + round_of(plan, piece, grid, steps, false).issuing
+               : 0;
 }
 
 double tcmm_gemv_cost_us(const tcmm_plan *plan, const tcmm_outline *piece,
                          const tcmm_facts *facts) {
+    enum { PASSES_OVER_SUMS = 3 }; /* to multiply them, store them and add them up */
     const bool aligned = plan->feed_a != TCMM_FEED_DIRECT && plan->feed_b != TCMM_FEED_DIRECT;
     const tcmm_gemv_grid grid = tcmm_gemv_grid_of(plan, aligned);
     const double run = run_bytes(plan, piece, &grid);
     const bool leaves_room = piece->tiles * plan->splits <= facts->sms;
-    return model.launch_us + !leaves_room * model.set_up_us + totals_clocks / facts->clock_mhz +
+    const int sums = grid.lines * tcmm_variants[plan->variant].tile_m;
+    /* With a constant b, a wgmma kernel would hide its launch behind early loads. */
+    const double start_us = (1 + plan->constant_b) * model.launch_us +
+                            !leaves_room * model.set_up_us +
+                            PASSES_OVER_SUMS * sums * model.cold_sum_us;
+    const double end_clocks =
+        model.tile_clocks + (aligned ? ragged_end_clocks(plan, piece, &grid) : 0);
+    return start_us + end_clocks / facts->clock_mhz +
            tcmm_slowest(sm_clocks(plan, piece, facts, &grid, aligned) / facts->clock_mhz,
                         l2_us(plan, piece, run, facts), memory_us(plan, piece, run, facts));
 }

@@ -29,8 +29,10 @@ int tcmm_gemv_blocks_per_sm(const tcmm_variant *variant) {
     return tcmm_gemv_uses_mma(variant) ? mma->blocks_per_sm : plain->blocks_per_sm;
 }
 
+/* With a shorter k, a block spends its time adding up and storing, which the tiny engine spares. */
 static bool competes(const tcmm_op *op) {
-    return tcmm_min(op->d.rows, op->d.cols) <= MOST_ROWS;
+    enum { LEAST_K = 32 };
+    return tcmm_min(op->d.rows, op->d.cols) <= MOST_ROWS && op->a.cols >= LEAST_K;
 }
 
 static bool takes_type(const tcmm_variant *variant, tcmm_dtype dtype) {
@@ -113,11 +115,11 @@ static void name_instruction(const tcmm_plan *plan, const tcmm_product *product,
                    tcmm_gemv_uses_mma(&tcmm_variants[plan->variant]) ? mma : "FFMA");
 }
 
-#define GEMV_ENGINE(engine_id)                                                                   \
-    {                                                                                            \
-        .id = (engine_id), .by_name_only = true, .competes = competes, .supports = supports,     \
-        .feeds = feeds, .candidates = candidates, .cost_us = tcmm_gemv_cost_us,                  \
-        .launch = tcmm_gemv_launch, .name_instruction = name_instruction, .has_width = has_width \
+#define GEMV_ENGINE(engine_id)                                                              \
+    {                                                                                       \
+        .id = (engine_id), .competes = competes, .supports = supports, .feeds = feeds,      \
+        .candidates = candidates, .cost_us = tcmm_gemv_cost_us, .launch = tcmm_gemv_launch, \
+        .name_instruction = name_instruction, .has_width = has_width                        \
     }
 
 const tcmm_engine_ops tcmm_gemv_engine = GEMV_ENGINE(TCMM_ENGINE_FMA);

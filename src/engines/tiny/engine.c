@@ -101,33 +101,48 @@ static warp_spread spread_of(const tcmm_plan *plan, const tcmm_outline *piece) {
     return warp;
 }
 
-/* The cache lines under `count` elements of a view that lie `stride` apart. */
-static double lines_along(const tcmm_view *view, double count, int64_t stride) {
-    const double apart = (double)tcmm_magnitude(stride) * tcmm_view_bytes(view) / TCMM_PANEL_BYTES;
+/* The units of `unit_bytes` under `count` elements of a view that lie `stride` apart. */
+static double units_along(const tcmm_view *view, int unit_bytes, double count, int64_t stride) {
+    const double apart = (double)tcmm_magnitude(stride) * tcmm_view_bytes(view) / unit_bytes;
     return tcmm_larger(1, count * tcmm_smaller(1, apart));
 }
 
-/* L1 looks up one line in a cycle, so this is the time of one of a warp's loads or stores. */
-static double lines_under(const tcmm_view *view, double items, double rows, int row_step,
-                          double cols, int col_step) {
+/* So many lanes lie along an axis of a view, `step` elements apart. */
+typedef struct {
+    double lanes;
+    int step;
+} lane_axis;
+
+/* What one of a warp's loads or stores touches. */
+static double units_under(const tcmm_view *view, int unit_bytes, double items, lane_axis rows,
+                          lane_axis cols) {
     const int64_t batch_stride = view->batch_stride == 1 ? TCMM_PANEL_BYTES : view->batch_stride;
-    return lines_along(view, items, batch_stride) *
-           lines_along(view, rows * row_step, view->row_stride) /
-           lines_along(view, row_step, view->row_stride) *
-           lines_along(view, cols * col_step, view->col_stride) /
-           lines_along(view, col_step, view->col_stride);
+    return units_along(view, unit_bytes, items, batch_stride) *
+           units_along(view, unit_bytes, rows.lanes * rows.step, view->row_stride) /
+           units_along(view, unit_bytes, rows.step, view->row_stride) *
+           units_along(view, unit_bytes, cols.lanes * cols.step, view->col_stride) /
+           units_along(view, unit_bytes, cols.step, view->col_stride);
 }
 
-static double lookups_for_warp(const tcmm_plan *plan, const tcmm_outline *piece, double own_k) {
+/* Loads take L1's time for each line. Stores go on to L2, a sector at a time. */
+static double access_clocks_for_warp(const tcmm_plan *plan, const tcmm_outline *piece,
+                                     double own_k) {
     const tcmm_product *product = piece->product;
     const int side = tcmm_variants[plan->variant].tile_m;
     const warp_spread warp = spread_of(plan, piece);
+    const lane_axis down = {warp.down, side};
+    const lane_axis across = {warp.across, side};
+    const lane_axis along_k = {warp.lanes, 2};
     const double rows = (double)tcmm_min(side, plan->piece_m);
     const double cols = (double)tcmm_min(side, plan->piece_n);
-    return own_k * (rows * lines_under(&product->a, warp.items, warp.down, side, warp.lanes, 2) +
-                    cols * lines_under(&product->b, warp.items, warp.across, side, warp.lanes, 2)) +
-           rows * cols *
-               lines_under(&product->out.d, warp.items, warp.down, side, warp.across, side);
+    const double lines =
+        rows * units_under(&product->a, TCMM_PANEL_BYTES, warp.items, down, along_k) +
+        cols * units_under(&product->b, TCMM_PANEL_BYTES, warp.items, across, along_k);
+    const bool stores_pairs = product->n % 2 == 0 && product->out.d.col_stride == 1;
+    const double sectors =
+        rows * cols / (1 + stores_pairs) *
+        units_under(&product->out.d, TCMM_SECTOR_BYTES, warp.items, down, across);
+    return own_k * lines * model.tiny_line_clocks + sectors * model.tiny_sector_clocks;
 }
 
 static double cost_us(const tcmm_plan *plan, const tcmm_outline *piece, const tcmm_facts *facts) {
@@ -147,7 +162,7 @@ static double cost_us(const tcmm_plan *plan, const tcmm_outline *piece, const tc
         plan->sms < facts->sms ? 1 : TCMM_TINY_BLOCKS_PER_SM(variant->input, variant->tile_m);
     const double turns = ceil(warps_on_sm * WARP / TCMM_TINY_THREADS / blocks);
     const double cycles = tcmm_slowest(warps_on_sm * slots / WARPS_IN_CYCLE,
-                                       warps_on_sm * lookups_for_warp(plan, piece, own_k),
+                                       warps_on_sm * access_clocks_for_warp(plan, piece, own_k),
                                        turns * (rounds * model.latency_clocks + slots));
     return model.launch_us + model.set_up_us +
            tcmm_slower(cycles / facts->clock_mhz, tcmm_outline_bytes(piece) *
@@ -203,7 +218,6 @@ static void name_config(const tcmm_plan *plan, char name[TCMM_PLAN_NAME_BYTES]) 
 const tcmm_engine_ops tcmm_tiny_engine = {
     .id = TCMM_ENGINE_FMA,
     .takes = TCMM_TAKES_BOTH,
-    .by_name_only = true,
     .competes = competes,
     .supports = supports,
     .feeds = tcmm_feeds_anywhere,

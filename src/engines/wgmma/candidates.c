@@ -7,6 +7,7 @@
 #include "plan/cut.h"
 #include "plan/names.h"
 #include "plan/search.h"
+#include "plan/simple.h"
 
 enum {
     MOST_SHARING = 4,       /* blocks that multicast: one for each warp of a consumer to signal */
@@ -35,9 +36,12 @@ static int sharing_blocks(const listing *l) {
 
 /* ---- Stages and pieces ---- */
 
-/* Half an SM's shared memory leaves room for a second block: of this kernel, or of the next. */
+/* Half an SM's shared memory leaves room for a second block: of this kernel, or of the next. Early
+ * loads do better without that: a whole ring fills as each SM comes free, and no SM gets two. */
 static void offer_stages(listing *l) {
-    const int shares = tcmm_wgmma_is_small(l->variant) ? 2 : 1;
+    const int shares = tcmm_wgmma_is_small(l->variant) && !tcmm_wgmma_loads_early(&l->plan)
+                           ? 2
+                           : l->config->blocks_per_sm;
     tcmm_outline piece;
     tcmm_outline_of(&l->plan, l->product, &piece);
     int previous = 0;
@@ -80,9 +84,22 @@ static void try_carrying(listing *l) {
     }
 }
 
+/* As far as a plan can know; launch.c has the last word. One wave has no tile to hide behind. */
+static bool may_defer(const listing *l) {
+    const tcmm_epilogue *out = &l->product->out;
+    const tcmm_input input = l->variant->input;
+    return l->plan.tiling.width == TCMM_DEFERRED_WIDTH &&
+           (input == TCMM_INPUT_F16 || input == TCMM_INPUT_BF16) &&
+           l->tiles > l->plan.tiling.wave && l->plan.splits == 1 && !l->config->queued &&
+           l->floors->steps >= TCMM_DEFERRED_BOXES && l->config->access.tma_stores &&
+           out->d.dtype == TCMM_WGMMA_NARROW_TYPE(input) && !out->c.data && !out->bias.data &&
+           out->activation == TCMM_NO_ACTIVATION;
+}
+
 static void try_pieces(listing *l) {
     tcmm_search *search = l->search;
     tcmm_plan *plan = &l->plan;
+    l->config->may_defer = may_defer(l);
     /* The floor counts every tile. */
     if (!plan->skips_tiles &&
         !tcmm_search_could_win(search, tcmm_wgmma_plan_floor_us(plan, l->floors, l->tiles)))
@@ -204,10 +221,13 @@ static void try_blocks_and_cluster_splits(listing *l) {
     }
 }
 
-static tcmm_widths widths_for(const tcmm_variant *variant, const char *forced) {
-    return forced && strcmp(forced, variant->name) != 0
-               ? tcmm_only_width(tcmm_named_width(variant, forced))
-               : tcmm_widths_of(variant);
+/* A width that the main loop lacks runs as the next that it has, so it is offered only by name. */
+static tcmm_widths widths_for(const tcmm_variant *variant, const tcmm_product *product,
+                              const char *forced) {
+    if (forced && strcmp(forced, variant->name) != 0)
+        return tcmm_only_width(tcmm_named_width(variant, forced));
+    const bool has_flags = tcmm_runs_down(&product->a) || tcmm_runs_down(&product->b);
+    return tcmm_widths_of(variant, has_flags && !forced);
 }
 
 void tcmm_wgmma_candidates(tcmm_search *search, tcmm_plan plan) {
@@ -225,7 +245,7 @@ void tcmm_wgmma_candidates(tcmm_search *search, tcmm_plan plan) {
                  .variant = variant,
                  .plan = plan,
                  .floors = &floors,
-                 .widths = widths_for(variant, search->limits->kernel),
+                 .widths = widths_for(variant, &search->product, search->limits->kernel),
                  /* Ping-pong consumers take only whole tiles. */
                  .most_splits =
                      mode == TCMM_WGMMA_PINGPONG ? 1 : tcmm_search_most_splits(search, variant),

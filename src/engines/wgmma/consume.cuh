@@ -87,7 +87,7 @@ TCMM_DEVICE void consume(const tcmm_wgmma_params *p, const tensor_map *d_map, ui
         for (int acc = 0; acc < ACCS; acc++)
             start_strip(p->cluster_k > 1 ? NULL : p->carry, warp, unit.tile, acc, sums[acc]);
         const stage_zero zero = stage_zero_of(p, warp);
-        const int width = instruction_width(cols_inside(p, tile_corner(p, opaque(unit.tile))));
+        const int width = instruction_width(p, cols_inside(p, tile_corner(p, opaque(unit.tile))));
         /* Ping-pong consumers take turns on the Tensor Cores. That also keeps one from running a
          * whole lap ahead in the ring, where parities would mislead it. */
         if (PINGPONG && index != blockIdx.x) {

@@ -7,7 +7,6 @@
 #include "plan/model.h"
 
 enum {
-    SECTOR_BYTES = 32,
     INSTRUCTION_MACS = TCMM_WGMMA_ROWS * 16, /* for each column, counted in 16-bit values */
     STEP_MACS = TCMM_PANEL_BYTES / 2,        /* for each element of a tile, likewise */
     WAVE_ROWS = 3072,     /* of a and b together, under a square wave of large tiles */
@@ -15,9 +14,6 @@ enum {
 };
 
 static const double loaded_clock = 0.88; /* as a share of the highest */
-
-/* For a consumer to load and split a step of a raw a, from its instruction count. */
-static const double splitting_clocks = 900;
 
 /* Clocks for each element of the epilogue's passes, from their instruction counts. */
 static const double pass_clocks = 0.015;
@@ -95,13 +91,12 @@ static inline double multiply_clocks(const tcmm_plan *plan, bool a_is_mn_major,
         return 2 * clocks * (1 + model.shared_sm_loss);
     /* A consumer splits its rows while the other multiplies, if that takes long enough. */
     if (tcmm_wgmma_is_raw(variant))
-        return tcmm_larger(clocks, clocks / 2 + splitting_clocks) + model.register_pass_clocks;
+        return tcmm_larger(clocks, clocks / 2 + model.splitting_clocks);
     const bool transposes_a =
         variant->input == TCMM_INPUT_TF32 && a_is_mn_major && plan->feed_a != TCMM_FEED_DIRECT;
-    if (!transposes_a && !promotes(variant))
-        return clocks;
-    return clocks +
-           (team_of(variant) > 1 ? model.register_pass_clocks : model.lone_register_pass_clocks);
+    /* A second consumer hides these passes through registers too. */
+    const bool has_pass = (transposes_a || promotes(variant)) && team_of(variant) == 1;
+    return clocks + has_pass * model.register_pass_clocks;
 }
 
 static int fetched_boxes(tcmm_feed feed, int rows) {
@@ -166,6 +161,16 @@ static double epilogue_clocks(const launch *l, bool carries) {
            elements * (pass_clocks_for_element(&l->product->out) + carrying);
 }
 
+/* From the start of a block's tile to that of its next. Ping-pong consumers hide each other's
+ * epilogues, and deferred stores leave only the wait for the sums. */
+static double tile_period(const tcmm_plan *plan, double sum, double epilogue) {
+    if (is_pingpong(&tcmm_variants[plan->variant]))
+        return tcmm_slower(sum, (sum + epilogue) * model.pingpong_share);
+    return tcmm_wgmma_config_of(plan)->may_defer
+               ? tcmm_slower(sum + model.tile_clocks / 2, epilogue)
+               : sum + epilogue;
+}
+
 /* Of the block with the most work: for all waves but the last, and for the last. */
 typedef struct {
     double early, last;
@@ -181,10 +186,7 @@ static wave_clocks busiest_block(const launch *l) {
         last = (double)tcmm_ceil_div(l->piece->steps, ranges) * step +
                l->rows * l->plan->tiling.width * model.partial_sum_clocks +
                (l->config->cluster_k > 1) * epilogue;
-    /* Ping-pong consumers hide each other's epilogues. */
-    double each = is_pingpong(l->variant)
-                      ? tcmm_slower(sum, (sum + epilogue) * model.pingpong_share)
-                      : sum + epilogue;
+    double each = tile_period(l->plan, sum, epilogue);
     if (l->config->queued)
         each += (model.tile_clocks + epilogue) / TCMM_QUEUED_TILES / l->config->blocks_per_sm;
     return (wave_clocks){(double)(l->waves - 1) * each, last};
@@ -201,11 +203,17 @@ static double sharing_weight(const launch *l) {
         weight *= model.l2_few_readers_weight;
     if ((a_is_larger ? tiling->cluster_m : tiling->cluster_n) > 1)
         weight *= 1 + model.l2_lesser_multicast_loss;
-    if (l->waves == 1 && !multicasts(l->plan))
-        weight *= model.l2_in_step_weight;
     if (l->config->cluster_k > 1)
         weight *= 1 + l->config->cluster_k * model.l2_cluster_split_loss;
     return weight;
+}
+
+/* A row of a panel that lies across two cache lines takes two requests, and one that starts inside
+ * a sector takes a sector more. */
+static double straddling_weight(const tcmm_operand_outline *operand, int sharing_blocks) {
+    return 1 + ((operand->straddles && !operand->mn_major) * model.l2_straddling_loss +
+                operand->cuts_sectors * model.l2_cut_sector_loss) /
+                   sharing_blocks;
 }
 
 static double l2_us(const launch *l) {
@@ -213,9 +221,11 @@ static double l2_us(const launch *l) {
     const double a_rows = l->m * (double)piece->cols * model.l2_a_weight *
                           (tcmm_wgmma_is_raw(l->variant) ? 2.0 / TCMM_F32_PLANES : 1);
     const double b_rows =
-        l->n * (double)piece->rows * (1 + cuts_b(l, SECTOR_BYTES) * model.l2_cut_sector_loss);
-    const double bytes = (a_rows + b_rows) * piece->share * (double)l->plan->piece_batch *
-                         (double)piece->steps * (TCMM_PANEL_BYTES * tcmm_planes(l->variant));
+        l->n * (double)piece->rows * (1 + cuts_b(l, TCMM_SECTOR_BYTES) * model.l2_cut_sector_loss);
+    const double bytes = (a_rows * straddling_weight(&piece->a, l->plan->tiling.cluster_n) +
+                          b_rows * straddling_weight(&piece->b, l->plan->tiling.cluster_m)) *
+                         piece->share * (double)l->plan->piece_batch * (double)piece->steps *
+                         (TCMM_PANEL_BYTES * tcmm_planes(l->variant));
     return bytes * sharing_weight(l) * (1 + stores_transposed(l) * model.l2_transposed_d_loss) /
            (model.l2_share * 1e3 * l->facts->l2_gbps);
 }
@@ -293,7 +303,7 @@ static inline double tensor_power_us(const tcmm_plan *plan, double area, double 
     const double evenness =
         is_pingpong(variant) && !rereads ? tcmm_larger(0, plan->tiling.width / 64.0 - 2) : 0;
     return macs / ((double)FULL_RATE_MACS * facts->sms * facts->clock_mhz) *
-           model.tensor_power_loss * (1 + evenness * (model.pingpong_power_weight - 1));
+           model.tensor_power_loss * (1 - evenness);
 }
 
 /* ---- Once for a launch ---- */
@@ -306,35 +316,29 @@ static double start_us(const launch *l) {
     return model.launch_us + (team > 1) * model.second_consumer_us + sums * model.cold_sum_us;
 }
 
-static double cold_fetch_us(const launch *l) {
-    const tcmm_plan *plan = l->plan;
-    return (fetched_boxes(plan->feed_a, (int)l->rows) +
-            fetched_boxes(plan->feed_b, plan->tiling.width)) *
-           model.cold_fetch_us;
-}
-
 static double cluster_sum_us(const tcmm_plan *plan) {
     const int cluster_k = tcmm_wgmma_config_of(plan)->cluster_k;
     return cluster_k > 1 ? model.cluster_sum_us + cluster_k * model.cluster_block_us : 0;
 }
 
+/* A pack kernel must leave every SM before the last block can start. */
 static double fixed_us(const launch *l) {
     return start_us(l) + cluster_sum_us(l->plan) + !leaves_room(l) * model.set_up_us +
-           cold_fetch_us(l) + tcmm_plan_packs(l->plan) * squared(l->fullness) * model.drain_us;
+           tcmm_plan_packs(l->plan) * squared(l->fullness) * model.launch_us;
 }
 
 /* Whether tiles that TMA stores by rows start inside a sector. */
 static bool cuts_d(const launch *l) {
     const int width = l->plan->tiling.width;
     return l->config->access.tma_stores && !stores_transposed(l) && l->n > width &&
-           width * tcmm_view_bytes(&l->product->out.d) % SECTOR_BYTES != 0;
+           width * tcmm_view_bytes(&l->product->out.d) % TCMM_SECTOR_BYTES != 0;
 }
 
 /* The part of overall_loss that the plan alone decides. */
 static double plan_loss(const tcmm_plan *plan, int64_t waves) {
     double loss = 0;
     if (multicasts(plan))
-        loss += model.multicast_loss + (waves == 1) * model.one_wave_multicast_loss;
+        loss += model.multicast_loss * (waves == 1 ? 2 : 1); /* with no later tile to catch up on */
     if (tcmm_variants[plan->variant].tile_m > 2 * TCMM_WGMMA_ROWS)
         loss += model.tall_tile_loss;
     return plan->splits > 1 ? loss + model.split_loss : loss;
@@ -447,8 +451,7 @@ static tcmm_wgmma_tile_floor close_tile_floor(const launch *l) {
                              model.latency_clocks / (double)tcmm_max(most_stages - 1, 1)),
         .epilogue = epilogue_clocks(l, false),
         .handing_on = l->rows * width * model.partial_sum_clocks,
-        .start_us =
-            start_us(l) + cold_fetch_us(l) + (l->config->blocks_per_sm > 1) * model.set_up_us};
+        .start_us = start_us(l) + (l->config->blocks_per_sm > 1) * model.set_up_us};
 }
 
 /* For a plan that must split k. Each of its pieces ends in a short wave, where the floor counts
@@ -496,8 +499,7 @@ double tcmm_wgmma_plan_floor_us(const tcmm_plan *plan, tcmm_wgmma_floors *floors
     const double whole = sum + tile->epilogue;
     const double last =
         ranges == 1 ? whole : sum / ranges + tile->handing_on + (cluster_k > 1) * tile->epilogue;
-    const double each =
-        is_pingpong(variant) ? tcmm_larger(sum, whole * model.pingpong_share) : whole;
+    const double each = tile_period(plan, sum, tile->epilogue);
     const double active_us = us_of((double)(waves - 1) * each + last, floors->facts);
     const double area = (double)tiles * (variant->tile_m * plan->tiling.width);
     const double tensor_us =

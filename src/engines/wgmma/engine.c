@@ -66,6 +66,8 @@ void tcmm_wgmma_name_config(const tcmm_plan *plan, char name[TCMM_PLAN_NAME_BYTE
     tcmm_name_count(name, "blocks", config->blocks_per_sm);
     if (config->queued)
         tcmm_name_flag(name, "queued");
+    if (config->may_defer)
+        tcmm_name_flag(name, "deferred");
 }
 
 const tcmm_engine_ops tcmm_wgmma_engine = {

@@ -250,12 +250,12 @@ static uint32_t loop_flags_of(const tcmm_plan *plan, const tcmm_wgmma_params *pa
            (params->b.mn_major || product->b.dtype == TCMM_E5M2) << 1;
 }
 
-/* An operand that only one cluster reads should not push the other out of L2. Tiles of one that
- * lies across k may share cache lines, though. */
+/* An operand that only one cluster reads should not push the other out of L2. A cache line that
+ * two tiles or two steps share must stay, though. */
 static uint64_t policy_of(const tcmm_wgmma_operand *operand, const tcmm_view *view, int64_t batch,
                           uint32_t clusters_reading) {
     const bool read_once = clusters_reading == 1 && (operand->batched || batch == 1);
-    const bool shares_lines = operand->mn_major && tcmm_straddles_lines(view, true);
+    const bool shares_lines = tcmm_straddles_lines(view, operand->mn_major);
     return read_once && !shares_lines ? TCMM_EVICT_FIRST : TCMM_EVICT_NORMAL;
 }
 
@@ -306,6 +306,10 @@ void tcmm_wgmma_params_of(const tcmm_plan *plan, const tcmm_work *work, const tc
     /* Where storing is most of the work, a d too large for L2 should leave it in order. */
     if (params->steps <= 8 && tcmm_output_bytes(&work->product) > facts->l2_bytes)
         params->store_policy = TCMM_EVICT_FIRST;
+    if (tcmm_wgmma_loads_early(plan)) {
+        (plan->swap ? &params->a : &params->b)->is_early = true;
+        params->admits_late = true;
+    }
     params->loop_flags = loop_flags_of(plan, params);
     params->slots = slots_for(variant, params, facts);
     describe_epilogue(variant, params);
@@ -328,9 +332,11 @@ static tcmm_map_recipe operand_map(const tcmm_variant *variant, const tcmm_wgmma
             ? tcmm_map_of(&mn_major, k, rows, product->batch,
                           (uint32_t)(TCMM_PANEL_BYTES / tcmm_loaded_bytes(variant, &view)))
             : tcmm_map_of(&view, rows, k, product->batch, operand->tma_rows);
-    /* Wider requests suit what comes from memory, but delay the first stage. */
+    /* Wider requests suit what comes from memory, but delay the first stage, and multiply the
+     * traffic of rows that lie across lines. */
     const bool is_large = (double)rows * (double)k * tcmm_view_bytes(&view) > l2_bytes / 4.0;
-    const bool widens = operand->l2_policy == TCMM_EVICT_FIRST || (is_large && !operand->mn_major);
+    const bool widens = operand->l2_policy == TCMM_EVICT_FIRST ||
+                        (is_large && !operand->mn_major && !tcmm_straddles_lines(&view, false));
     map.promotion_bytes = widens ? 256 : 128;
     return map;
 }
@@ -363,16 +369,22 @@ static tcmm_map_recipe output_map(const tcmm_wgmma_params *params) {
     return map;
 }
 
+static int instruction_width(const tcmm_variant *variant, const tcmm_wgmma_params *params,
+                             int64_t cols) {
+    if (params->defers_stores)
+        return TCMM_DEFERRED_WIDTH;
+    return tcmm_wgmma_instruction_width(variant->input, params->loop_flags,
+                                        tcmm_wgmma_columns_of(variant)->least_n, (int)cols);
+}
+
 /* The summed widths of the instructions along one row of tiles. A cluster may include tiles wholly
  * outside d. */
 static int64_t total_width(const tcmm_variant *variant, const tcmm_wgmma_params *params) {
     const int64_t full_tiles = params->product.n / params->width;
-    int64_t total = full_tiles * params->width;
+    int64_t total = full_tiles * instruction_width(variant, params, params->width);
     for (int64_t tile = full_tiles; tile < (int64_t)params->order.cols * params->order.cluster_n;
          tile++)
-        total +=
-            tcmm_wgmma_instruction_width(variant->input, tcmm_wgmma_columns_of(variant)->least_n,
-                                         (int)(params->product.n - tile * params->width));
+        total += instruction_width(variant, params, params->product.n - tile * params->width);
     return total;
 }
 
@@ -406,11 +418,19 @@ void tcmm_wgmma_launch_blocks(const tcmm_plan *plan, const tcmm_wgmma_params *pa
     };
 }
 
+/* What deferred.cuh needs of a piece, beyond what its plan has checked. */
+static bool can_defer_stores(const tcmm_wgmma_params *params) {
+    return params->plain && params->store_limit == INT32_MAX &&
+           params->steps >= TCMM_DEFERRED_BOXES && !params->carry &&
+           params->partials.first_tile == params->order.tiles;
+}
+
 void tcmm_wgmma_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm_facts *facts,
                        tcmm_launch *launch) {
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
     tcmm_wgmma_params params;
     tcmm_wgmma_params_of(plan, work, facts, &params);
+    params.defers_stores = tcmm_wgmma_config_of(plan)->may_defer && can_defer_stores(&params);
     tcmm_wgmma_launch_blocks(plan, &params, facts, launch);
     tcmm_map_recipe *maps = launch->maps;
     maps[TCMM_MAP_OF_A] = operand_map(variant, &params, true, facts->l2_bytes);

@@ -65,31 +65,37 @@ TCMM_DEVICE int instructions_before_release(int width) {
     return width > 128 ? 1 : width > 64 ? 2 : 4 * ACCS;
 }
 
+/* Starts a step, and releases the `previous` stage unless this is the first. */
+TCMM_DEVICE void multiply_chained_step(const tcmm_wgmma_params *p, stage_zero zero,
+                                       ring_position *at, loop_kind kind, bool is_first,
+                                       uint32_t *previous) {
+    const int before_release = instructions_before_release(kind.width);
+    const uint32_t a = zero.a + at->stage * (p->stage_bytes >> 4);
+    const uint32_t b = zero.b + at->stage * (p->stage_bytes >> 4);
+    wait_until_full(zero, *at);
+    wgmma_fence();
+#pragma unroll
+    for (int i = 0; i < 4 * ACCS; i++) {
+        multiply_quarter(kind, i % ACCS, a + i % ACCS * ACC_ADVANCE, b, i / ACCS, true);
+        if (i + 1 == before_release || i + 1 == 4 * ACCS)
+            wgmma_commit();
+        if (i + 1 == before_release) {
+            wgmma_wait_all_but_last();
+            if (!is_first)
+                release_stage(zero, *previous);
+        }
+    }
+    *previous = at->stage;
+    ring_advance(p, at);
+}
+
 /* Sums stay in the Tensor Core over all of k. Returns with the last step still running. */
 TCMM_DEVICE void multiply_chained(const tcmm_wgmma_params *p, stage_zero zero, ring_position *at,
                                   uint32_t steps, loop_kind kind) {
-    const int before_release = instructions_before_release(kind.width);
     uint32_t previous = 0;
 #pragma unroll 1
-    for (uint32_t step = 0; step < steps; step++) {
-        const uint32_t a = zero.a + at->stage * (p->stage_bytes >> 4);
-        const uint32_t b = zero.b + at->stage * (p->stage_bytes >> 4);
-        wait_until_full(zero, *at);
-        wgmma_fence();
-#pragma unroll
-        for (int i = 0; i < 4 * ACCS; i++) {
-            multiply_quarter(kind, i % ACCS, a + i % ACCS * ACC_ADVANCE, b, i / ACCS, true);
-            if (i + 1 == before_release || i + 1 == 4 * ACCS)
-                wgmma_commit();
-            if (i + 1 == before_release) {
-                wgmma_wait_all_but_last();
-                if (step > 0)
-                    release_stage(zero, previous);
-            }
-        }
-        previous = at->stage;
-        ring_advance(p, at);
-    }
+    for (uint32_t step = 0; step < steps; step++)
+        multiply_chained_step(p, zero, at, kind, step == 0, &previous);
 }
 
 /* wgmma cannot read an MN-major tf32 panel, so each warp reads its rows of a itself. While one
@@ -179,16 +185,19 @@ TCMM_DEVICE void multiply_as(const tcmm_wgmma_params *p, stage_zero zero, ring_p
 
 enum { LOOPS_PER_WIDTH = IS_16_BIT || IS_FP8 ? 4 : HAS_PLANES || TURNS_A ? 2 : 1 };
 
-#define MULTIPLY_CASE(flags, last)                                             \
-    case 4 * (last) + (flags):                                                 \
-        if (!WGMMA_ENDS_WIDTH(last) || (flags) >= LOOPS_PER_WIDTH)             \
-            __builtin_unreachable();                                           \
-        else                                                                   \
-            multiply_as(p, zero, at, steps, loop_kind{8 * (last) + 8, flags}); \
+#define MULTIPLY_CASE(flags, last)                                                      \
+    case 4 * (last) + (flags):                                                          \
+        if (!WGMMA_ENDS_WIDTH(last) || (flags) >= LOOPS_PER_WIDTH ||                    \
+            (8 * (last) + 8) % TCMM_LOOP_GRAIN(TCMM_INPUT, flags, 8 * (last) + 8) != 0) \
+            __builtin_unreachable();                                                    \
+        else                                                                            \
+            multiply_as(p, zero, at, steps, loop_kind{8 * (last) + 8, flags});          \
         break;
 
-TCMM_DEVICE int instruction_width(int cols) {
-    return LEAST_N == TILE_N ? TILE_N : tcmm_wgmma_instruction_width(TCMM_INPUT, LEAST_N, cols);
+TCMM_DEVICE int instruction_width(const tcmm_wgmma_params *p, int cols) {
+    return LEAST_N == TILE_N
+               ? TILE_N
+               : tcmm_wgmma_instruction_width(TCMM_INPUT, p->loop_flags, LEAST_N, cols);
 }
 
 /* Starts adding `steps` stages to the first `width` columns of `sums`. */

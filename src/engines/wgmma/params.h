@@ -41,6 +41,12 @@ typedef enum {
      : (input) == TCMM_INPUT_TF32 || TCMM_PLANES_OF(input) > 1 ? TCMM_F32 \
                                                                : TCMM_BF16)
 
+/* The tile that can be stored during the next one's first steps, one box in each. */
+enum {
+    TCMM_DEFERRED_WIDTH = 256,
+    TCMM_DEFERRED_BOXES = 2 * TCMM_DEFERRED_WIDTH / TCMM_PANEL_BYTES
+};
+
 /* Without TMA, a tile's rows leave in spans of at most this many bytes. */
 enum { TCMM_WGMMA_SPAN_BYTES = 480 };
 
@@ -48,12 +54,17 @@ TCMM_SHARED_CODE int tcmm_wgmma_spans(int tile_n, int bytes) {
     return (tile_n * bytes + TCMM_WGMMA_SPAN_BYTES - 1) / TCMM_WGMMA_SPAN_BYTES;
 }
 
+/* Main loops take most of the time to compile, so the wide ones with flags come in fewer widths. */
+#define TCMM_LOOP_GRAIN(input, flags, width) \
+    ((flags) && (width) > 64 ? 16 : TCMM_WIDTH_GRAIN(input, width))
+
 /* The kernel's narrowest instruction that covers `cols` columns, which may be 0 or fewer. A tile at
  * the edge of d uses it to save power. */
-TCMM_SHARED_CODE int tcmm_wgmma_instruction_width(int input, int least_n, int cols) {
-    const int grain = TCMM_WIDTH_GRAIN(input, cols);
-    const int width = (cols + grain - 1) & -grain;
-    return width > least_n ? width : least_n;
+TCMM_SHARED_CODE int tcmm_wgmma_instruction_width(int input, uint32_t loop_flags, int least_n,
+                                                  int cols) {
+    const int width = cols > least_n ? cols : least_n;
+    const int grain = TCMM_LOOP_GRAIN(input, loop_flags, width);
+    return (width + grain - 1) & -grain;
 }
 
 /* Each matrix has two tensor maps. The edge map's box is shorter: it fits an operand's last rows,
@@ -87,6 +98,7 @@ typedef struct {
     uint32_t ranks;    /* a bit for each block that shares it with rank 0; 0 if it is not shared */
     uint32_t mn_major; /* TMA loads it with m or n adjacent, rather than k */
     uint32_t batched;  /* 0 if every batch item uses the first matrix */
+    uint32_t is_early; /* TMA may load it while the previous kernel still runs */
 } tcmm_wgmma_operand;
 
 /* A unit is what a block does at a time: a whole tile, or one range of k of a split tile. A step is
@@ -115,6 +127,8 @@ typedef struct {
     uint32_t plain;            /* there is no epilogue: the sums are only converted and stored */
     uint32_t bias_kind;        /* TCMM_NO_BIAS, or a TCMM_BIAS_OF value */
     uint32_t maps;             /* a bit for each tensor map that is in use */
+    uint32_t admits_late;      /* the next kernel starts after the last load, not the first */
+    uint32_t defers_stores;    /* see deferred.cuh */
     uint32_t c_in_pairs;  /* c has the wide or the narrow type, and can be read as aligned pairs */
     tcmm_product product; /* m, n and k are at most 2^30 */
     tcmm_floats floats;

@@ -108,13 +108,10 @@ TCMM_DEVICE void load_step(const tcmm_wgmma_params *p, const tma_feed *feed, uin
 /* Loads every step of a unit. With a small tile this loop sets the kernel's pace, so load_unit
  * makes a copy of it for each usual value of `boxes` and `multicasts`. */
 TCMM_DEVICE void load_unit_as(const tcmm_wgmma_params *p, const tma_feed *feed, work_unit unit,
-                              bool is_first, ring_position *at, uint32_t boxes, bool multicasts) {
+                              bool waits, ring_position *at, uint32_t boxes, bool multicasts) {
     uint32_t step = unit.first_step;
-    if (is_first) { /* the previous kernel's writes, before the first load; all before this overlaps
-                       it */
-        grid_wait_for_previous();
-        grid_admit_next();
-    }
+    if (waits) /* this late, so that all before it overlaps the previous kernel */
+        wait_to_load(p);
 #pragma unroll 1
     do {
         wait_until_empty(feed->full, *at);
@@ -123,17 +120,17 @@ TCMM_DEVICE void load_unit_as(const tcmm_wgmma_params *p, const tma_feed *feed, 
     } while (++step != unit.first_step + unit.steps);
 }
 
-TCMM_DEVICE void load_unit(const tcmm_wgmma_params *p, tma_feed feed, work_unit unit, bool is_first,
+TCMM_DEVICE void load_unit(const tcmm_wgmma_params *p, tma_feed feed, work_unit unit, bool waits,
                            ring_position *at) {
     feed.full = opaque(feed.full); /* or the loop would work it out again at every step */
     if (feed.boxes == 1 && !feed.ranks)
-        load_unit_as(p, &feed, unit, is_first, at, 1, false);
+        load_unit_as(p, &feed, unit, waits, at, 1, false);
     else if (feed.boxes == 1)
-        load_unit_as(p, &feed, unit, is_first, at, 1, true);
+        load_unit_as(p, &feed, unit, waits, at, 1, true);
     else if (!feed.ranks)
-        load_unit_as(p, &feed, unit, is_first, at, feed.boxes, false);
+        load_unit_as(p, &feed, unit, waits, at, feed.boxes, false);
     else
-        load_unit_as(p, &feed, unit, is_first, at, feed.boxes, true);
+        load_unit_as(p, &feed, unit, waits, at, feed.boxes, true);
 }
 
 TCMM_DEVICE void produce_by_tma(const tcmm_wgmma_params *p, const tensor_maps *maps, bool of_a) {
@@ -144,8 +141,9 @@ TCMM_DEVICE void produce_by_tma(const tcmm_wgmma_params *p, const tensor_maps *m
         const tma_feed feed = feed_of(p, maps, of_a, tile_corner(p, unit.tile));
         if (index == blockIdx.x) /* this late, so that the work above overlaps the set-up */
             wait_for_set_up(p);
-        load_unit(p, feed, unit, index == blockIdx.x, &at);
+        load_unit(p, feed, unit, index == blockIdx.x && !(of_a ? p->a : p->b).is_early, &at);
     } while ((index += gridDim.x) < p->units);
+    finish_loading();
     outlast_peers(p, at, 0, 1);
 }
 

@@ -3,6 +3,7 @@
 
 #include "device/ptx/barrier.cuh"
 #include "device/ptx/cluster.cuh"
+#include "device/ptx/grid.cuh"
 #include "engines/wgmma/config.cuh"
 
 TCMM_DEVICE uint32_t shared_start(void) {
@@ -49,6 +50,19 @@ TCMM_DEVICE void wait_for_set_up(const tcmm_wgmma_params *p) {
     block_barrier_wait();
     if (sharing_blocks(p) > 1)
         cluster_wait();
+}
+
+/* Orders the previous kernel's writes before this warp's loads. */
+TCMM_DEVICE void wait_to_load(const tcmm_wgmma_params *p) {
+    grid_wait_for_previous();
+    if (!p->admits_late)
+        grid_admit_next();
+}
+
+/* The wait comes first, so that only this kernel can overlap the next one's early loads. */
+TCMM_DEVICE void finish_loading(void) {
+    grid_wait_for_previous();
+    grid_admit_next();
 }
 
 /* A named barrier for each consumer warpgroup. Barrier 0 is the block's own. */

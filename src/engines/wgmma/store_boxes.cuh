@@ -30,9 +30,19 @@ TCMM_DEVICE uint32_t swizzled(int row, int byte, int pitch) {
     return row * pitch + (byte ^ row * pitch / 128 % (pitch / 16) << 4);
 }
 
-/* Converts the fragments to 16 bits and writes them to the slot, two at a time. */
-TCMM_DEVICE void stage_narrow(uint32_t slot, const sum_t *sums, int fragments, bool transposed) {
+/* Writes two fragments of 16-bit pairs to the slot. */
+TCMM_DEVICE void stage_pairs(uint32_t slot, int fragment, const uint32_t pairs[4],
+                             bool transposed) {
     const int lane = lane_index();
+    const int col = 8 * (fragment + lane / 16);
+    if (transposed)
+        shared_store_matrices_transposed(slot + swizzled(col + lane % 8, lane / 8 % 2 * 16, 32),
+                                         pairs);
+    else
+        shared_store_matrices(slot + swizzled(lane % 16, 2 * col, 128), pairs);
+}
+
+TCMM_DEVICE void stage_narrow(uint32_t slot, const sum_t *sums, int fragments, bool transposed) {
 #pragma unroll
     for (int fragment = 0; fragment < fragments; fragment += 2) {
         uint32_t matrices[4];
@@ -41,12 +51,7 @@ TCMM_DEVICE void stage_narrow(uint32_t slot, const sum_t *sums, int fragments, b
             const sum_t *pair = sums + 4 * fragment + 2 * i;
             matrices[i] = encode_real_pair(sum_real(pair[0]), sum_real(pair[1]), NARROW_TYPE);
         }
-        const int col = 8 * (fragment + lane / 16);
-        if (transposed)
-            shared_store_matrices_transposed(slot + swizzled(col + lane % 8, lane / 8 % 2 * 16, 32),
-                                             matrices);
-        else
-            shared_store_matrices(slot + swizzled(lane % 16, 2 * col, 128), matrices);
+        stage_pairs(slot, fragment, matrices, transposed);
     }
 }
 

@@ -5,6 +5,7 @@
  * operands by multicast, or split k between them; no block ever waits for another cluster. */
 #include "engines/wgmma/block.cuh"
 #include "engines/wgmma/consume.cuh"
+#include "engines/wgmma/deferred.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     TCMM_NAME(const __grid_constant__ tensor_maps maps,
@@ -13,7 +14,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     const uint32_t warp = start_block(&p, &maps);
     if (warp < CONSUMER_WARPS) {
         become_consumer(&p);
-        consume(&p, &maps.of[TCMM_MAP_OF_D], warp);
+        if (CAN_DEFER && p.defers_stores)
+            consume_deferring(&p, &maps.of[TCMM_MAP_OF_D], warp);
+        else
+            consume(&p, &maps.of[TCMM_MAP_OF_D], warp);
     } else {
         run_producer(&p, &maps, warp);
     }

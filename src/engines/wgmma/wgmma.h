@@ -29,7 +29,9 @@ typedef struct __attribute__((may_alias)) {
     int stages, stage_bytes;
     int blocks_per_sm;
     bool takes_half_sm; /* or less, so that the next kernel's block can set up beside it */
-    bool queued; /* many short blocks, not one wave of long ones, so that faster SMs do more */
+    bool queued;    /* many short blocks, not one wave of long ones, so that faster SMs do more */
+    bool may_defer; /* each tile's stores until the next tile runs, if the epilogue allows */
+    bool loads_values; /* of an unpacked kernel: an operand is unlikely to allow vectors */
     tcmm_wgmma_access access;
 } tcmm_wgmma_config;
 
@@ -97,6 +99,11 @@ static inline bool tcmm_wgmma_is_small(const tcmm_variant *variant) {
 /* Whether the kernel loads the floats of a, not its planes. */
 static inline bool tcmm_wgmma_is_raw(const tcmm_variant *variant) {
     return tcmm_wgmma_columns_of(variant)->mode == TCMM_WGMMA_RAW;
+}
+
+/* Whether TMA starts on the caller's b while the previous kernel still runs. */
+static inline bool tcmm_wgmma_loads_early(const tcmm_plan *plan) {
+    return plan->constant_b && (plan->swap ? plan->feed_a : plan->feed_b) == TCMM_FEED_ALIGNED;
 }
 
 /* The producer warpgroups of a direct kernel. */

@@ -15,7 +15,7 @@ TCMM_DEVICE void consume(const tcmm_wgmma_blas_params *blas, uint32_t warp) {
         sum_t sums[ACCS][SUMS];
         start_strip(p->cluster_k > 1 ? NULL : p->carry, warp, unit.tile, 0, sums[0]);
         const stage_zero zero = stage_zero_of(p, warp);
-        const int width = instruction_width(cols_inside(p, tile_corner(p, opaque(unit.tile))));
+        const int width = instruction_width(p, cols_inside(p, tile_corner(p, opaque(unit.tile))));
         if (RAW)
             multiply_raw(p, warp, zero, &at, unit.steps, width, limit, sums[0]);
         else if (in_fp64)

@@ -44,9 +44,14 @@ TCMM_DEVICE void set_up(const tcmm_wgmma_grouped_params *g, const grouped_maps *
 #pragma unroll 1
     for (uint32_t stage = warp; stage < p->stages; stage += CONSUMER_WARPS) {
         mbarrier_init(full_barrier(stage), g->full_arrivals);
-        mbarrier_init(empty_barrier(stage), CONSUMERS * sharing_blocks(p));
+        mbarrier_init(empty_barrier(stage), CONSUMERS * (sharing_blocks(p) - 1 + STAGE_READERS));
     }
     fence_mbarrier_init();
+}
+
+TCMM_DEVICE void wait_unless_early(const tcmm_wgmma_params *p, uint32_t role) {
+    if (role != LOADS_A || !p->a.is_early)
+        wait_to_load(p);
 }
 
 TCMM_DEVICE void load(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps, uint32_t role) {
@@ -55,19 +60,20 @@ TCMM_DEVICE void load(const tcmm_wgmma_grouped_params *g, const grouped_maps *ma
     ring_position at = {0, 0};
     uint32_t taken = 0;
     grouped_tile tile;
-    grid_wait_for_previous();
-    grid_admit_next();
+    wait_unless_early(p, role);
     /* A loop for each job, or each would hold the others' constants in its registers. */
     if (role != LOADS_A && gathers) {
         while (queue_take(&taken, &tile))
             gather_b(g, tile, &at);
     } else if (TCMM_GROUPED_HAS_SCALES(TCMM_OPERANDS) &&
                role == (gathers ? LOADS_A : HELPS_GATHER)) {
+        uint32_t steps = 0;
         while (queue_take(&taken, &tile))
-            load_scales(g, maps, tile, &at, gathers && p->a.tma_rows);
+            load_scales(g, maps, tile, &at, &steps, gathers && p->a.tma_rows);
     } else if (role == LOADS_A && p->a.tma_rows) {
         while (queue_take(&taken, &tile))
             load_a(g, maps, tile, &at);
+        finish_loading();
     } else if (role == LOADS_B && p->b.tma_rows) {
         while (queue_take(&taken, &tile))
             load_b(g, maps, tile, &at);

@@ -6,11 +6,15 @@
 #include "engines/wgmma/fp64.cuh"
 #include "engines/wgmma/unpacked/produce.cuh"
 
-enum { REGISTERS_TO_CONSUME = 192, REGISTERS_TO_PRODUCE = 64 };
+enum {
+    UNPACKED_THREADS = TCMM_UNPACKED_THREADS(TILE_M),
+    REGISTERS_TO_CONSUME = TURNS > 1 ? 160 : 184,
+    REGISTERS_TO_PRODUCE = TURNS > 1 ? 80 : 72
+};
 
-static_assert(THREADS == 32 * (CONSUMER_WARPS + PRODUCER_WARPS) && TILE_M == 128 && LEAST_N == 128,
-              "a warpgroup fills the 128 rows of each operand");
-static_assert(REGISTERS_TO_CONSUME + REGISTERS_TO_PRODUCE <= 2 * 65536 / THREADS,
+static_assert(LEAST_N == TILE_M && TILE_N == TILE_M, "the producers of a and of b are alike");
+static_assert(CONSUMERS * REGISTERS_TO_CONSUME + 2 * TURNS * REGISTERS_TO_PRODUCE <=
+                  65536 / UNPACKED_THREADS / 8 * 8 * (UNPACKED_THREADS / 128),
               "a claim beyond the block's registers would wait for ever");
 
 TCMM_DEVICE int largest_exponent(uint32_t peaks) {
@@ -43,7 +47,7 @@ TCMM_DEVICE void add_stage_in_fp64(const tcmm_wgmma_params *p, uint32_t warp, ui
 #pragma unroll
         for (int half = 0; half < 2; half++)
             join_planes(own[piece] + (first_row_in_tile(warp) + 8 * half) * TCMM_PANEL_BYTES,
-                        TCMM_UNPACKED_PANEL_BYTES, a[piece][half]);
+                        PLANE_BYTES, a[piece][half]);
     }
 #pragma unroll 1
     for (int fragment = 0; fragment < FRAGMENTS; fragment++) {
@@ -51,9 +55,8 @@ TCMM_DEVICE void add_stage_in_fp64(const tcmm_wgmma_params *p, uint32_t warp, ui
 #pragma unroll
         for (int piece = 0; piece < LANE_PIECES; piece++) {
             double b[PIECE_VALUES];
-            load_widened(own[piece] + TCMM_UNPACKED_STAGE_BYTES / 2 +
-                             fragment * 8 * TCMM_PANEL_BYTES,
-                         TCMM_UNPACKED_PANEL_BYTES, b);
+            load_widened(own[piece] + PLANES * PLANE_BYTES + fragment * 8 * TCMM_PANEL_BYTES,
+                         PLANE_BYTES, b);
 #pragma unroll
             for (int k = 0; k < PIECE_VALUES; k += 2) {
                 const double rows[4] = {a[piece][0][k], a[piece][1][k], a[piece][0][k + 1],
@@ -76,8 +79,8 @@ TCMM_DEVICE void add_stage_in_fp64(const tcmm_wgmma_params *p, uint32_t warp, ui
 TCMM_DEVICE void multiply_unit(const tcmm_wgmma_params *p, uint32_t warp, ring_position *at,
                                uint32_t steps, sum_t sums[ACCS][SUMS]) {
     stage_zero zero = stage_zero_of(p, warp);
-    /* Every warp reads the peaks, so every warp releases the stage. */
-    zero.release = lane_index() == 0 ? cluster_address(empty_barrier(0), cluster_rank()) : 0;
+    /* Every thread reads the peaks, so every thread releases the stage. */
+    zero.release = cluster_address(empty_barrier(0), cluster_rank());
     start_strip(NULL, warp, 0, 0, sums[0]);
     wgmma_write_acc(WGMMA_FIRST_ACC, sums[0]);
 #pragma unroll 1
@@ -92,18 +95,18 @@ TCMM_DEVICE void multiply_unit(const tcmm_wgmma_params *p, uint32_t warp, ring_p
     for (; steps > 0; steps--, ring_advance(p, at)) {
         wait_until_full(zero, *at);
         add_stage_in_fp64(p, warp, stage_start(p, at->stage), sums[0]);
-        __syncwarp(); /* every lane's accesses to the stage, before one releases it */
         release_stage(zero, at->stage);
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
+extern "C" __global__ void __launch_bounds__(UNPACKED_THREADS, 1)
     TCMM_NAME(const __grid_constant__ tcmm_unpacked_params unpacked) {
     wgmma_declare_registers();
     const tcmm_wgmma_params *p = &unpacked.blas.ring;
-    if (threadIdx.x < TCMM_UNPACKED_STAGES) {
-        mbarrier_init(full_barrier(threadIdx.x), PRODUCER_WARPS);
-        mbarrier_init(empty_barrier(threadIdx.x), CONSUMER_WARPS);
+#pragma unroll
+    for (int stage = 0; stage < TCMM_UNPACKED_STAGES(TILE_M) && threadIdx.x == 0; stage++) {
+        mbarrier_init(full_barrier(stage), 32 * PRODUCER_WARPS);
+        mbarrier_init(empty_barrier(stage), 32 * CONSUMER_WARPS);
     }
     __syncthreads(); /* the barriers' set-up, before their use */
     grid_admit_next();

@@ -15,10 +15,11 @@ bool tcmm_wgmma_has_width(const tcmm_variant *variant, long width) {
                           width);
 }
 
-tcmm_widths tcmm_widths_of(const tcmm_variant *variant) {
+tcmm_widths tcmm_widths_of(const tcmm_variant *variant, bool has_flags) {
     tcmm_widths widths = 0;
     for (int width = tcmm_wgmma_columns_of(variant)->least_n; width <= variant->tile_n; width += 8)
-        if (tcmm_wgmma_has_width(variant, width))
+        if (tcmm_wgmma_has_width(variant, width) &&
+            width % TCMM_LOOP_GRAIN(variant->input, has_flags, width) == 0)
             widths |= tcmm_only_width(width);
     return widths;
 }

@@ -19,8 +19,8 @@ static inline int tcmm_most_width(tcmm_widths widths) {
 
 bool tcmm_wgmma_has_width(const tcmm_variant *variant, long width);
 
-/* All those of a wgmma row. */
-tcmm_widths tcmm_widths_of(const tcmm_variant *variant);
+/* Those for which a wgmma row has a main loop, with or without loop_flags. */
+tcmm_widths tcmm_widths_of(const tcmm_variant *variant, bool has_flags);
 
 /* Those of `offered` that suit the plan's clusters, wave and split of k within a cluster. */
 tcmm_widths tcmm_promising_widths(tcmm_widths offered, const tcmm_plan *plan,

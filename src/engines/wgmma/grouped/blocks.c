@@ -27,7 +27,7 @@ int tcmm_grouped_shared_bytes(const tcmm_plan *plan, int slots) {
     const tcmm_wgmma_grouped_config *config = tcmm_grouped_config_of(plan);
     return TCMM_WGMMA_BARRIER_BYTES + config->stages * config->stage_bytes +
            4 * tcmm_grouped_columns_of(plan)->consumers * slots * TCMM_WGMMA_SLOT_BYTES +
-           inbox_bytes(plan);
+           inbox_bytes(plan) + config->scale_buffer_bytes;
 }
 
 int tcmm_grouped_shared_limit(const tcmm_plan *plan, const tcmm_facts *facts) {
@@ -38,15 +38,23 @@ int tcmm_grouped_shared_limit(const tcmm_plan *plan, const tcmm_facts *facts) {
 bool tcmm_grouped_fit_stages(tcmm_plan *plan, const tcmm_grouped_layout *layout,
                              const tcmm_facts *facts) {
     const tcmm_wgmma_grouped_columns *columns = tcmm_grouped_columns_of(plan);
+    const bool has_vectors =
+        columns->upright &&
+        tcmm_ceil_div(layout->product.k, layout->step_k) % TCMM_VECTOR_SCALES == 0;
     /* More than this only crowd memory, which then serves the SMs unevenly. */
-    const int most = layout->a == TCMM_LOAD_RECORDS ? 8 : 6;
+    const int most = layout->a == TCMM_LOAD_RECORDS ? 8
+                     : has_vectors                  ? TCMM_SCALE_BUFFER_STAGES
+                                                    : 6;
     tcmm_wgmma_grouped_config *config = (tcmm_wgmma_grouped_config *)&plan->config;
     config->stage_bytes =
         tcmm_grouped_b_offset(&tcmm_variants[plan->variant], layout) +
         TCMM_GROUPED_B_PANELS(columns->operands) * plan->tiling.width * TCMM_PANEL_BYTES;
+    config->scale_buffer_bytes = has_vectors * TCMM_SCALE_BUFFERS *
+                                 tcmm_variants[plan->variant].tile_n *
+                                 (int)sizeof(float[TCMM_VECTOR_SCALES]);
     config->stages = 0;
-    const int room = tcmm_grouped_shared_limit(plan, facts) -
-                     tcmm_grouped_shared_bytes(plan, tcmm_grouped_least_slots(plan));
+    const int room =
+        tcmm_grouped_shared_limit(plan, facts) - tcmm_grouped_shared_bytes(plan, config->slots);
     config->stages = (int)tcmm_min(most, room / config->stage_bytes);
     if (columns->mode == TCMM_WGMMA_DIRECT)
         config->stages &= ~1;

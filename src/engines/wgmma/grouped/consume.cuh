@@ -43,7 +43,8 @@ TCMM_DEVICE void multiply_tile(const tcmm_wgmma_grouped_params *g, uint32_t warp
                                grouped_tile tile, sum_t sums[ACCS][SUMS]) {
     const uint32_t steps = steps_of(tile);
     const int flags = (int)g->core.loop_flags;
-    stage_zero zero = stage_zero_of(&g->core, warp);
+    stage_zero zero =
+        STAGE_READERS > 1 ? read_stage_zero_of(&g->core, warp) : stage_zero_of(&g->core, warp);
     if (steps == 0)
         zero.release = 0; /* multiply_end has no stage to give back */
 #pragma unroll

@@ -111,6 +111,14 @@ static void offer_clusters(tcmm_grouped_search *search, const tcmm_grouped_layou
         offer_cluster(search, layout, plan, 1, cluster_k);
 }
 
+/* Room for all of an upright tile's stores costs a stage, which a long k needs more. */
+static int least_slots(const tcmm_wgmma_grouped_columns *columns,
+                       const tcmm_grouped_layout *layout) {
+    enum { LONG_STEPS = 32 };
+    return columns->upright && layout->product.k / layout->step_k < LONG_STEPS ? TCMM_UPRIGHT_SLOTS
+                                                                               : 1;
+}
+
 /* Under a limit on SMs a block has one to itself, since nothing says where a second would go. */
 static void offer_width(tcmm_grouped_search *search, const tcmm_grouped_layout *layout,
                         tcmm_plan plan, int tile_cols) {
@@ -125,8 +133,8 @@ static void offer_width(tcmm_grouped_search *search, const tcmm_grouped_layout *
         return;
     for (int blocks = plan.sms < search->facts->sms ? 1 : columns->blocks_per_sm; blocks > 0;
          blocks--) {
-        *(tcmm_wgmma_grouped_config *)&plan.config =
-            (tcmm_wgmma_grouped_config){.tile_cols = tile_cols, .blocks_per_sm = blocks};
+        *(tcmm_wgmma_grouped_config *)&plan.config = (tcmm_wgmma_grouped_config){
+            .tile_cols = tile_cols, .blocks_per_sm = blocks, .slots = least_slots(columns, layout)};
         offer_clusters(search, layout, plan);
     }
 }

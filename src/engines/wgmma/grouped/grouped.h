@@ -33,6 +33,8 @@ typedef struct __attribute__((may_alias)) {
     int cluster_k; /* blocks that split a tile's k */
     int blocks_per_sm;
     int stages, stage_bytes;
+    int scale_buffer_bytes; /* of the buffers for vectors of scales, if it has them */
+    int slots;              /* for each consumer warp, at least */
 } tcmm_wgmma_grouped_config;
 
 static inline const tcmm_wgmma_grouped_config *tcmm_grouped_config_of(const tcmm_plan *plan) {
@@ -93,10 +95,6 @@ int tcmm_grouped_b_offset(const tcmm_variant *variant, const tcmm_grouped_layout
 /* Sets the plan's stages from the rest of it. Returns false if too few fit. */
 bool tcmm_grouped_fit_stages(tcmm_plan *plan, const tcmm_grouped_layout *layout,
                              const tcmm_facts *facts);
-
-static inline int tcmm_grouped_least_slots(const tcmm_plan *plan) {
-    return tcmm_grouped_columns_of(plan)->upright ? TCMM_UPRIGHT_SLOTS : 1;
-}
 
 /* With `slots` for each consumer warp. */
 int tcmm_grouped_shared_bytes(const tcmm_plan *plan, int slots);

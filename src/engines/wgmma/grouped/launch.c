@@ -42,7 +42,7 @@ static void make_maps(const tcmm_grouped_layout *layout, const tcmm_wgmma_groupe
         maps[TCMM_GROUPED_MAP_OF_GATE] =
             operand_map(layout->a, gate, product->m, product, TCMM_WGMMA_ROWS);
     maps[TCMM_GROUPED_MAP_OF_B] =
-        operand_map(layout->b, &product->b, product->n, product, TCMM_WGMMA_ROWS);
+        operand_map(layout->b, &product->b, product->n, product, params->wide_box);
     if (layout->cut == TCMM_CUTS_K && layout->a == TCMM_LOAD_MN_MAJOR) {
         make_clipping(&maps[TCMM_GROUPED_MAP_OF_A]);
         make_clipping(&maps[TCMM_GROUPED_MAP_OF_B]);
@@ -110,6 +110,12 @@ static void describe_epilogue(const tcmm_grouped_product *grouped,
         tcmm_has_vector_columns(&params->of_acc[1].preactivation, product->m);
 }
 
+static bool has_vectors(const tcmm_view *scales) {
+    return scales->data && scales->dtype == TCMM_F32 && scales->col_stride == 1 &&
+           (uintptr_t)scales->data % sizeof(float[TCMM_VECTOR_SCALES]) == 0 &&
+           (scales->row_stride | scales->batch_stride) % TCMM_VECTOR_SCALES == 0;
+}
+
 static tcmm_wgmma_operand operand_of(tcmm_grouped_load load, int rows) {
     const bool by_tma = load <= TCMM_LOAD_RECORDS;
     return (tcmm_wgmma_operand){.l2_policy = TCMM_EVICT_NORMAL,
@@ -136,9 +142,16 @@ static void describe_loads(const tcmm_plan *plan, const tcmm_grouped_layout *lay
     core->b.span = tcmm_span_of(&product->b, params->source_rows, product->k, product->batch,
                                 tcmm_view_bytes(&product->b));
     core->b.runs_down = tcmm_runs_down(&product->b);
-    params->narrow_box = plan->tiling.width == 8 ? 8 : 16;
+    /* With a gather, a's warp may have scales to load too. */
+    core->a.is_early = plan->constant_b && core->a.tma_rows && !params->gathered;
+    core->admits_late = core->a.is_early;
+    /* The loading warp gets few turns beside an upright kernel's additions, so it has few boxes. */
+    const bool upright = tcmm_grouped_columns_of(plan)->upright;
+    params->wide_box = upright ? (uint32_t)plan->tiling.width : TCMM_WGMMA_ROWS;
+    params->narrow_box = upright ? TCMM_WGMMA_ROWS : plan->tiling.width == 8 ? 8 : 16;
     params->full_arrivals = (core->a.tma_rows != 0) + (core->b.tma_rows != 0) +
-                            TCMM_GROUPED_HAS_SCALES(tcmm_grouped_columns_of(plan)->operands) +
+                            TCMM_GROUPED_HAS_SCALES(tcmm_grouped_columns_of(plan)->operands) *
+                                TCMM_GROUPED_SCALE_ARRIVALS +
                             (layout->b == TCMM_LOAD_GATHERED ? TCMM_GROUPED_GATHER_WARPS : 0) +
                             (core->a.fetch_boxes || core->b.fetch_boxes ? FETCHING_WARPS : 0);
 }
@@ -190,7 +203,7 @@ void tcmm_wgmma_grouped_launch(const tcmm_plan *plan, const tcmm_grouped_product
                  .width = (uint32_t)plan->tiling.width,
                  .stages = (uint32_t)config->stages,
                  .stage_bytes = (uint32_t)config->stage_bytes,
-                 .slots = (uint32_t)tcmm_grouped_least_slots(plan),
+                 .slots = (uint32_t)config->slots,
                  .store_policy = TCMM_EVICT_NORMAL,
                  .product = *product},
         .policy_for_own_a = TCMM_EVICT_FIRST, /* so that they leave L2 to the tokens */
@@ -204,6 +217,7 @@ void tcmm_wgmma_grouped_launch(const tcmm_plan *plan, const tcmm_grouped_product
         .groups = (uint32_t)product->batch,
         .record_bytes = (uint32_t)layout.box_bytes,
         .has_row_scales = layout.has_row_scales,
+        .has_scale_vectors = config->scale_buffer_bytes && has_vectors(&grouped->a_blocks.view),
         .cluster_k = tcmm_divisor_of((uint32_t)config->cluster_k),
         .tile_cols = tcmm_divisor_of((uint32_t)config->tile_cols),
         .tile_rows = (uint32_t)layout.tile_rows,
@@ -213,7 +227,7 @@ void tcmm_wgmma_grouped_launch(const tcmm_plan *plan, const tcmm_grouped_product
     describe_loads(plan, &layout, &params);
     describe_epilogue(grouped, &params);
     const tcmm_map_recipe d_map = output_map(plan, &params);
-    if (d_map.base && params.core.slots == 1 && config->cluster_k == 1 &&
+    if (d_map.base && !columns->upright && config->cluster_k == 1 &&
         tcmm_grouped_shared_bytes(plan, 2) <= tcmm_grouped_shared_limit(plan, facts))
         params.core.slots = 2;
 
@@ -227,7 +241,7 @@ void tcmm_wgmma_grouped_launch(const tcmm_plan *plan, const tcmm_grouped_product
                                 (uint32_t)tcmm_grouped_shared_bytes(plan, (int)params.core.slots),
                             .map_count = TCMM_GROUPED_MAPS};
     make_maps(&layout, &params, launch->maps);
-    if (params.core.slots > 1)
+    if (params.core.slots > 1 || columns->upright)
         launch->maps[TCMM_GROUPED_MAP_OF_D] = d_map;
     for (int i = 0; i < TCMM_GROUPED_MAPS; i++)
         params.core.maps |= (uint32_t)(launch->maps[i].base != NULL) << i;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "device/block_scales.cuh"
+#include "device/ptx/async_copy.cuh"
 #include "device/ptx/scale_loads.cuh"
 #include "engines/wgmma/grouped/produce.cuh"
 
@@ -77,9 +78,26 @@ TCMM_DEVICE void copy_row_scales(const tcmm_wgmma_grouped_params *g, grouped_til
     }
 }
 
-/* If the other warps are busy gathering, this one loads a too. */
+enum { SCALE_VECTOR_BYTES = TCMM_VECTOR_SCALES * sizeof(float) };
+
+/* Where the first token's scale lies, for the block's step number `count`. */
+TCMM_DEVICE uint32_t buffered_scale(uint32_t buffers, uint32_t count) {
+    return buffers + count / TCMM_VECTOR_SCALES % TCMM_SCALE_BUFFERS * TILE_N * SCALE_VECTOR_BYTES +
+           count % TCMM_VECTOR_SCALES * (uint32_t)sizeof(float);
+}
+
+/* Each token's scales lie in a cache line of their own, so this quarters the traffic. */
+TCMM_DEVICE void copy_scale_vectors(const char *const firsts[LANE_COLS], int step, uint32_t to) {
+#pragma unroll
+    for (int i = 0; i < LANE_COLS; i++)
+        async_copy_or_clear(to + i * 32 * SCALE_VECTOR_BYTES, firsts[i] + step * sizeof(float),
+                            !firsts[i], true);
+}
+
+/* `count` is the block's steps so far. If the other warps are busy gathering, this one loads a too.
+ */
 TCMM_DEVICE void load_scales(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
-                             grouped_tile tile, ring_position *at, bool with_a) {
+                             grouped_tile tile, ring_position *at, uint32_t *count, bool with_a) {
     const tcmm_wgmma_params *p = &g->core;
     /* Opaque, or what follows from it is kept from tile to tile. */
     const int lane = (int)opaque(lane_index());
@@ -92,23 +110,28 @@ TCMM_DEVICE void load_scales(const tcmm_wgmma_grouped_params *g, const grouped_m
     for (int i = 0; i < LANE_COLS && HAS_SCALES_OF_B; i++)
         of_cols[i] = first_scale(&g->b_scales, tile.item, source_of(g, tile, 32 * i + lane));
 #pragma unroll 1
-    for (int k = tile.first_k; k < tile.end_k; k += STEP_K, ring_advance(p, at)) {
+    for (int k = tile.first_k; k < tile.end_k; k += STEP_K, ++*count, ring_advance(p, at)) {
         const uint32_t stage = stage_start(p, at->stage);
         const int step = (int)((uint32_t)k / STEP_K);
         wait_until_empty(full_barrier(0), *at);
         if (with_a)
             load_step_of_a(g, maps, tile, k, at->stage);
-        if (HAS_SCALES_OF_B)
+        if (UPRIGHT && g->has_scale_vectors) {
+            if (step % TCMM_VECTOR_SCALES == 0)
+                copy_scale_vectors(of_cols, step,
+                                   buffered_scale(slots_start(p, CONSUMER_WARPS), *count) +
+                                       lane * SCALE_VECTOR_BYTES);
+        } else if (HAS_SCALES_OF_B) {
             copy_scales(g->b_scales.view.dtype, of_cols, LANE_COLS, step * step_bytes(&g->b_scales),
-                        stage + SCALES_OF_B + scale_slot_of_col(lane) * 4);
+                        stage + SCALES_OF_B + (UPRIGHT ? lane : scale_slot_of_col(lane)) * 4);
+        }
         if (!UPRIGHT && g->has_row_scales)
             copy_row_scales(g, tile, step, stage + SCALES_OF_A);
         else
             copy_scales(g->of_acc[0].quantisation.blocks.view.dtype, &of_box, 1,
                         step * box_step_bytes, stage + SCALES_OF_A + lane * 4);
-        mbarrier_await_async_copies(full_barrier(at->stage));
-        __syncwarp(); /* every lane's stores and pending copies, before the arrival */
-        if (elect_one())
-            mbarrier_arrive(full_barrier(at->stage));
+        /* Each lane's stores, and then its copies, before the consumers read them. */
+        mbarrier_arrive(full_barrier(at->stage));
+        mbarrier_arrive_after_async_copies(full_barrier(at->stage));
     }
 }

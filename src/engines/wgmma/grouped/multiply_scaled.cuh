@@ -4,8 +4,8 @@
 #pragma once
 
 #include "engines/wgmma/grouped/load_scales.cuh"
+#include "engines/wgmma/grouped/release.cuh"
 #include "engines/wgmma/grouped/widen.cuh"
-#include "engines/wgmma/multiply.cuh"
 
 // NOLINTNEXTLINE(readability-function-size): all but one width folds away
 TCMM_DEVICE void read_step(int width, sum_t *sums){WGMMA_EACH_FRAGMENT(WGMMA_READ_STEP, step)}
@@ -98,11 +98,6 @@ TCMM_DEVICE void multiply_box(const tcmm_wgmma_grouped_params *g, stage_zero zer
     const uint32_t box = warp / 4 * ACCS + acc;
     const uint32_t a = zero.a + at.stage * (p->stage_bytes >> 4);
     const uint32_t b = zero.b + at.stage * (p->stage_bytes >> 4);
-    /* Before the wgmmas, whose end lets the stage go for the whole warpgroup. */
-    if (reads_cols || !by_box)
-        read_row_scales(g, stage, box, warp, by_box, scales);
-    if (reads_cols)
-        read_col_scales(stage, kind.width, scales);
     if (OPERANDS == TCMM_OPERANDS_W8) {
         multiply_bytes(p, stage + box * TCMM_WGMMA_BOX_BYTES, warp, b, kind);
     } else {
@@ -111,11 +106,15 @@ TCMM_DEVICE void multiply_box(const tcmm_wgmma_grouped_params *g, stage_zero zer
                         b);
     }
     wgmma_commit();
+    if (reads_cols || !by_box)
+        read_row_scales(g, stage, box, warp, by_box, scales);
+    if (reads_cols)
+        read_col_scales(stage, kind.width, scales);
     if (reads_cols && by_box)
         merge_scales(kind.width, scales);
     wgmma_wait_all();
     if (acc == ACCS - 1)
-        release_stage(zero, at.stage);
+        release_read_stage(zero, at.stage);
     add_step(scales, kind.width, by_box, sums);
 }
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "engines/wgmma/grouped/finish.cuh"
+#include "engines/wgmma/grouped/release.cuh"
 #include "engines/wgmma/grouped/widen.cuh"
-#include "engines/wgmma/multiply.cuh"
 
 enum { BATCH_FRAGMENTS = 4 /* one 16-byte load, and one panel of b */ };
 
@@ -116,7 +116,7 @@ TCMM_DEVICE void multiply_weights(const tcmm_wgmma_grouped_params *g, stage_zero
             widen_batch(g, warp, at->stage, 0, kind.flags, &batches);
         }
         wgmma_wait_all();
-        release_stage(zero, stage);
+        release_read_stage(zero, stage);
     } while (steps > 0);
 }
 

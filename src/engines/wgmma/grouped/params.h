@@ -59,12 +59,18 @@ enum {
 
 enum {
     TCMM_GROUPED_GATHER_WARPS = 2,
+    TCMM_GROUPED_SCALE_ARRIVALS = 2 * 32,                  /* at each stage; see load_scales.cuh */
     TCMM_GROUPED_BUFFER_BYTES = 2 * TCMM_WGMMA_SLOT_BYTES, /* see store.cuh */
-    TCMM_UPRIGHT_SLOTS = 4,                                /* for each warp: a whole tile */
-    TCMM_GROUPED_CLIP = 1 << 30                            /* see load_box in produce.cuh */
+    TCMM_UPRIGHT_SLOTS = 4, /* for each warp: a whole tile. Else it has one */
+    /* A vector holds a token's scales for four steps. Two buffers of them follow the slots, and
+     * last as long as the ring has no more than this many stages. */
+    TCMM_VECTOR_SCALES = 4,
+    TCMM_SCALE_BUFFERS = 2,
+    TCMM_SCALE_BUFFER_STAGES = 5,
+    TCMM_GROUPED_CLIP = 1 << 30 /* see load_box in produce.cuh */
 };
 
-/* Boxes have 64 rows, but for d's, and the narrow ones with which b ends. */
+/* a's boxes have 64 rows. b's are wide, and then narrow. */
 enum {
     TCMM_GROUPED_MAP_OF_A,
     TCMM_GROUPED_MAP_OF_GATE,
@@ -111,14 +117,15 @@ typedef struct {
     int32_t first_col;       /* from which the ends count */
     uint32_t cut, groups;
     uint32_t record_bytes;
-    uint32_t has_row_scales; /* a's block scales are copied for each row, not each box */
-    tcmm_divisor cluster_k;  /* as in core */
-    tcmm_divisor tile_cols;  /* the most that a group's tiles have on average */
-    uint32_t tile_rows;      /* of d: half of tile_m if there is a gate */
-    uint32_t row_clusters;   /* that cover the rows */
-    uint32_t band;           /* the columns of tiles in a band; see tile_at in schedule.cuh */
-    uint32_t narrow_box;     /* rows */
-    uint32_t full_arrivals;  /* at each stage's barrier */
+    uint32_t has_row_scales;       /* a's block scales are copied for each row, not each box */
+    uint32_t has_scale_vectors;    /* b's are copied as vectors, in an upright kernel */
+    tcmm_divisor cluster_k;        /* as in core */
+    tcmm_divisor tile_cols;        /* the most that a group's tiles have on average */
+    uint32_t tile_rows;            /* of d: half of tile_m if there is a gate */
+    uint32_t row_clusters;         /* that cover the rows */
+    uint32_t band;                 /* the columns of tiles in a band; see tile_at in schedule.cuh */
+    uint32_t wide_box, narrow_box; /* of b, in rows */
+    uint32_t full_arrivals;        /* at each stage's barrier */
     uint32_t gate_layout;
     tcmm_gate_constants gate;
     uint32_t has_preactivation;

@@ -92,6 +92,7 @@ TCMM_DEVICE void load_b(const tcmm_wgmma_grouped_params *g, const grouped_maps *
                         grouped_tile tile, ring_position *at) {
     const tcmm_wgmma_params *p = &g->core;
     const int narrow = SPLITS_K ? TCMM_WGMMA_ROWS : (int)g->narrow_box;
+    const int wide = UPRIGHT ? (int)g->wide_box : TCMM_WGMMA_ROWS;
     const int rows = (tile.cols + narrow - 1) & -narrow;
     const uint32_t turn_mask = sharing_blocks(p) - 1;
     uint32_t turn = cluster_rank();
@@ -105,7 +106,7 @@ TCMM_DEVICE void load_b(const tcmm_wgmma_grouped_params *g, const grouped_maps *
             continue;
 #pragma unroll 1
         for (int row = 0; row < rows;) {
-            const bool is_wide = rows - row >= TCMM_WGMMA_ROWS;
+            const bool is_wide = rows - row >= wide;
             const uint32_t to = stage_start(p, at->stage) + p->b.offset + row * TCMM_PANEL_BYTES;
 #pragma unroll
             for (int panel = 0; panel < B_PANELS; panel++)
@@ -116,7 +117,7 @@ TCMM_DEVICE void load_b(const tcmm_wgmma_grouped_params *g, const grouped_maps *
                         to + panel * p->b.panel_bytes, tile.col + row, k + panel * PANEL_ELEMENTS,
                         tile.item * (int)p->b.batched, tile.end_k, barrier, p->b.ranks,
                         p->b.l2_policy);
-            row += is_wide ? TCMM_WGMMA_ROWS : narrow;
+            row += is_wide ? wide : narrow;
         }
     }
 }

@@ -17,6 +17,9 @@ enum {
     FETCHERS = TCMM_GROUPED_FETCHERS(TCMM_MODE),
     GROUPED_THREADS = TCMM_GROUPED_THREADS(TCMM_CONSUMERS, TCMM_MODE),
 
+    /* The threads of a consumer that release a stage in their own block; see release_read_stage. */
+    STAGE_READERS = OPERANDS == TCMM_OPERANDS_PLAIN ? 1 : 128,
+
     /* The queue lies behind the ring's barriers. */
     QUEUE_LENGTH = 4,
     QUEUE_OFFSET = TCMM_WGMMA_MAX_STAGES * BARRIER_PAIR_BYTES,

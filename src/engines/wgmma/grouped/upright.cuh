@@ -24,47 +24,100 @@ TCMM_DEVICE int first_token(uint32_t warp, int slice) {
     return slice * CONSUMERS * TCMM_WGMMA_ROWS + (int)warp * TCMM_WGMMA_WARP_ROWS;
 }
 
-TCMM_DEVICE void multiply_slice(const tcmm_wgmma_params *p, stage_zero zero, uint32_t warp,
-                                uint32_t stage, int slice, bool is_last, float sums[SLICE_SUMS]) {
-    const uint32_t start = stage_start(p, stage);
-    const uint32_t of_token =
-        start + SCALES_OF_B + (first_token(warp, slice) + scale_slot_of_col(row_of(0))) * 4;
-    /* Before the wgmmas, whose end lets the stage go for the whole warpgroup. */
-    const uint2 of_boxes = shared_load_64(start + SCALES_OF_A);
-    const uint32_t of_tokens[2] = {shared_load(of_token, 4),
-                                   shared_load(of_token + scale_slot_of_col(8) * 4, 4)};
-    wgmma_fence();
-    multiply_planes(p, loop_kind{TILE_M, 0},
-                    zero.b + stage * (p->stage_bytes >> 4) +
-                        (slice * CONSUMERS + warp / 4) * ACC_ADVANCE,
-                    wgmma_descriptor(start));
-    wgmma_commit();
-    float scales[A_BOXES][2];
+/* The scales of a thread's sums in a step. */
+typedef struct {
+    float boxes[A_BOXES], tokens[SLICES][2];
+} slice_scales;
+
+/* What a consumer keeps from tile to tile. */
+typedef struct {
+    ring_position at;
+    uint32_t steps; /* so far */
+} upright_position;
+
+/* Waits for the step, and starts to read its scales. */
+TCMM_DEVICE void open_step(const tcmm_wgmma_params *p, stage_zero zero, uint32_t ring,
+                           int own_token, upright_position position, int slices, bool by_vectors,
+                           slice_scales *scales) {
+    const uint32_t stage = ring + position.at.stage * p->stage_bytes;
+    const uint32_t buffers = slots_start(p, CONSUMER_WARPS) - ring_start() + ring;
+    const uint32_t tokens =
+        by_vectors ? buffered_scale(buffers, position.steps) : stage + SCALES_OF_B;
+    wait_until_full(zero, position.at);
+    const uint2 of_boxes = shared_load_64(stage + SCALES_OF_A);
+    scales->boxes[0] = __uint_as_float(of_boxes.x);
+    scales->boxes[1] = __uint_as_float(of_boxes.y);
 #pragma unroll
-    for (int i = 0; i < 2 * A_BOXES; i++)
-        scales[i / 2][i % 2] = __fmul_rn(__uint_as_float(i / 2 ? of_boxes.y : of_boxes.x),
-                                         __uint_as_float(of_tokens[i % 2]));
-    wgmma_wait_all();
-    if (is_last)
-        release_stage(zero, stage);
+    for (int i = 0; i < 2 * slices; i++) {
+        const int token = own_token + first_token(0, i / 2) + i % 2 * 8;
+        scales->tokens[i / 2][i % 2] = __uint_as_float(
+            shared_load(tokens + token * (by_vectors ? SCALE_VECTOR_BYTES : sizeof(float)), 4));
+    }
+}
+
+TCMM_DEVICE void add_slice(const slice_scales *scales, int slice, float sums[SLICE_SUMS]) {
     float step[SUMS];
     read_step(TILE_M, step);
 #pragma unroll
     for (int i = 0; i < SLICE_SUMS; i++)
-        sums[i] = fmaf(step[i], scales[i / BOX_SUMS][half_of(i)], sums[i]);
+        sums[i] =
+            fmaf(step[i], __fmul_rn(scales->boxes[i / BOX_SUMS], scales->tokens[slice][half_of(i)]),
+                 sums[i]);
 }
 
-/* The first slice is multiplied even if it has no tokens, since that keeps the warps in step. */
-TCMM_DEVICE void multiply_slices(const tcmm_wgmma_params *p, uint32_t warp, ring_position *at,
-                                 uint32_t steps, int slices, float sums[SLICES][SLICE_SUMS]) {
-    const stage_zero zero = stage_zero_of(p, warp);
+/* A consumer's own chain of wgmmas and additions sets the pace, so all else is done while a wgmma
+ * runs. The first slice is multiplied even if it has no tokens, since that keeps the warps in step.
+ */
+TCMM_DEVICE void multiply_slices(const tcmm_wgmma_params *p, uint32_t warp,
+                                 upright_position *position, uint32_t steps, int slices,
+                                 bool by_vectors, float sums[SLICES][SLICE_SUMS]) {
+    stage_zero zero = read_stage_zero_of(p, warp);
+    /* The shuffles keep the compiler from working these out again in the loop. */
+    const uint32_t ring = uniform(ring_start());
+    zero.a = uniform(wgmma_descriptor(ring));
+    zero.b = uniform(zero.b + warp / 4 * ACC_ADVANCE);
+    const int own_token = first_token(warp, 0) + row_of(0);
+    if (steps == 0)
+        return;
+    slice_scales next;
+    open_step(p, zero, ring, own_token, *position, slices, by_vectors, &next);
 #pragma unroll 1
-    for (uint32_t step = 0; step < steps; step++, ring_advance(p, at)) {
-        wait_until_full(zero, *at);
+    do {
+        const uint32_t stage = position->at.stage;
+        const uint32_t advance = stage * (p->stage_bytes >> 4);
+        const slice_scales scales = next;
 #pragma unroll
-        for (int slice = 0; slice < slices; slice++)
-            multiply_slice(p, zero, warp, at->stage, slice, slice == slices - 1, sums[slice]);
-    }
+        for (int slice = 0; slice < slices; slice++) {
+            wgmma_fence();
+            multiply_planes(p, loop_kind{TILE_M, 0},
+                            zero.b + advance + slice * CONSUMERS * ACC_ADVANCE, zero.a + advance);
+            wgmma_commit();
+            if (slice == slices - 1) {
+                ring_advance(p, &position->at);
+                position->steps++;
+                if (--steps > 0)
+                    open_step(p, zero, ring, own_token, *position, slices, by_vectors, &next);
+            }
+            wgmma_wait_all();
+            if (slice == slices - 1)
+                release_read_stage(zero, stage);
+            add_slice(&scales, slice, sums[slice]);
+        }
+    } while (steps > 0);
+}
+
+TCMM_DEVICE void multiply_upright(const tcmm_wgmma_grouped_params *g, uint32_t warp,
+                                  upright_position *position, grouped_tile tile,
+                                  float sums[SLICES][SLICE_SUMS]) {
+    const bool has_all = first_token(warp & ~3U, 1) < tile.cols;
+    if (has_all && g->has_scale_vectors)
+        multiply_slices(&g->core, warp, position, steps_of(tile), SLICES, true, sums);
+    else if (has_all)
+        multiply_slices(&g->core, warp, position, steps_of(tile), SLICES, false, sums);
+    else if (g->has_scale_vectors)
+        multiply_slices(&g->core, warp, position, steps_of(tile), 1, true, sums);
+    else
+        multiply_slices(&g->core, warp, position, steps_of(tile), 1, false, sums);
 }
 
 /* Lanes load a box's biases side by side, and shuffle them to where they are needed. */
@@ -141,25 +194,27 @@ TCMM_DEVICE void finish_slice(const tcmm_wgmma_grouped_params *g, const grouped_
 #pragma unroll
     for (int box = 0; box < A_BOXES; box++) {
         const int row = row_in_box(g, tile, box, 0);
-        if (row >= 0 && (box == 0 || !g->gate_layout))
-            store_box(g, maps, tile, row, first_token(warp, slice),
-                      slots_start(p, warp) + (slice * A_BOXES + box) * TCMM_WGMMA_SLOT_BYTES,
-                      sums + box * BOX_SUMS);
+        if (row < 0 || (box > 0 && g->gate_layout))
+            continue;
+        if (p->slots == 1) {
+            tma_commit_stores();
+            wait_for_slots(0);
+        }
+        const uint32_t slot = (slice * A_BOXES + box) & (p->slots - 1);
+        store_box(g, maps, tile, row, first_token(warp, slice),
+                  slots_start(p, warp) + slot * TCMM_WGMMA_SLOT_BYTES, sums + box * BOX_SUMS);
     }
 }
 
 TCMM_DEVICE void consume_upright(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
                                  uint32_t warp) {
-    ring_position at = {0, 0};
+    upright_position position = {};
     for (uint32_t taken = 0;; queue_pop(&taken)) {
         const grouped_tile tile = queue_front(taken);
         if (tile.cols == 0)
             break;
         float sums[SLICES][SLICE_SUMS] = {};
-        if (first_token(warp & ~3U, 1) < tile.cols)
-            multiply_slices(&g->core, warp, &at, steps_of(tile), SLICES, sums);
-        else
-            multiply_slices(&g->core, warp, &at, steps_of(tile), 1, sums);
+        multiply_upright(g, warp, &position, tile, sums);
         wait_for_slots(0);
 #pragma unroll
         for (int slice = 0; slice < SLICES; slice++) /* with the tile read again, as in consume */

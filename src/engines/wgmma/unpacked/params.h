@@ -1,25 +1,36 @@
-/* The arguments of the kernel that makes its own planes. Valid as C and as CUDA. */
+/* The arguments of the kernels that make their own planes. Valid as C and as CUDA. */
 #ifndef TCMM_ENGINES_WGMMA_UNPACKED_PARAMS_H
 #define TCMM_ENGINES_WGMMA_UNPACKED_PARAMS_H
 
 #include "engines/wgmma/blas/params.h"
 
-enum {
-    TCMM_UNPACKED_STAGES = 2,
-    TCMM_UNPACKED_PANEL_BYTES = 128 * TCMM_PANEL_BYTES,
-    TCMM_UNPACKED_STAGE_BYTES = 2 * TCMM_F32_PLANES * TCMM_UNPACKED_PANEL_BYTES,
-    /* A word of a plane holds two values, this far apart along k. A thread makes this many words of
-     * each plane in a step: in every fourth row, or all in one row if the operand runs down. */
-    TCMM_UNPACKED_WORDS = TCMM_PLANE_VALUES / 2,
-    TCMM_UNPACKED_ROWS_APART = 4
-};
+/* A tile is square, of `side` rows. A warpgroup fills an operand's part of a stage. With the
+ * smaller tile, two pairs of them take the steps in turn. */
+#define TCMM_UNPACKED_TURNS(side) (128 / (side))
+#define TCMM_UNPACKED_THREADS(side) (2 * (side) + 2 * 128 * TCMM_UNPACKED_TURNS(side))
+#define TCMM_UNPACKED_STAGES(side) (2 * TCMM_UNPACKED_TURNS(side))
+#define TCMM_UNPACKED_STAGE_BYTES(side) (2 * TCMM_F32_PLANES * TCMM_PANEL_BYTES * (side))
 
-/* How a thread walks an operand, in bytes. They wrap, since it steps past the operand's ends. */
+/* A word of a plane holds two values, TCMM_UNPACKED_ROW_WORDS apart along k. Without vectors, a
+ * thread's words of a step lie in every fourth row, or side by side in one row if the operand runs
+ * down. */
+enum { TCMM_UNPACKED_ROW_WORDS = TCMM_PLANE_VALUES / 2, TCMM_UNPACKED_ROWS_APART = 4 };
+
+/* With vectors, a warpgroup takes this many rows at a time or, if they run down, this much of k. */
+enum { TCMM_UNPACKED_VECTOR_ROWS = 16 };
+#define TCMM_UNPACKED_VECTOR_K(side) (1024 / (side))
+
+/* In bytes. They wrap, since a thread steps past the operand's ends. */
+typedef struct {
+    uint64_t next;      /* from one load to the next that uses the same address */
+    uint64_t next_step; /* more, after the last of a step */
+} tcmm_unpacked_strides;
+
 typedef struct {
     tcmm_blas_operand operand;
-    uint64_t second_value; /* of a word, from its first */
-    uint64_t two_words;    /* from a word to the next but one */
-    uint64_t next_step;    /* from where a step's words end to the next step's first */
+    uint64_t k_bytes;
+    tcmm_unpacked_strides by_value, by_vector;
+    uint32_t has_vectors; /* in any item that starts on 16 bytes */
 } tcmm_unpacked_walk;
 
 typedef struct {

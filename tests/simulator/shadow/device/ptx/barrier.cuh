@@ -16,8 +16,9 @@ TCMM_DEVICE void mbarrier_arrive(uint32_t barrier) {
     mbarrier_arrive_expecting(barrier, 0);
 }
 
-TCMM_DEVICE void mbarrier_await_async_copies(uint32_t barrier) {
+TCMM_DEVICE void mbarrier_arrive_after_async_copies(uint32_t barrier) {
     sim_mbarrier_await_copies(barrier);
+    mbarrier_arrive(barrier);
 }
 
 TCMM_DEVICE void mbarrier_wait(uint32_t barrier, uint32_t parity) {
