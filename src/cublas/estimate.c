@@ -105,8 +105,9 @@ static double vector_kernel_us(const tcmm_op *op, const dropin_gpu *gpu, bool ha
  * until its tiles outnumber the SMs. */
 static double whole_tiles_us(const tcmm_op *op, const dropin_gpu *gpu, double tera_ops) {
     enum { LEAST_SIDE = 32, TRIANGLE_TILE = 128 * 64 };
-    const double whole = (double)op->batch * fmax((double)op->d.rows, LEAST_SIDE) *
-                         fmax((double)op->d.cols, LEAST_SIDE);
+    const double least = op->batch > 1 ? 1 : LEAST_SIDE; /* batches have kernels for few rows */
+    const double whole =
+        (double)op->batch * fmax((double)op->d.rows, least) * fmax((double)op->d.cols, least);
     const double sums = fmax(share_of(op) * whole, fmin(whole, (double)gpu->sms * TRIANGLE_TILE));
     return 2 * sums * (double)op->a.cols / (1e6 * tera_ops);
 }

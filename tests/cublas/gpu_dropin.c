@@ -125,7 +125,7 @@ static bool explain_error(const blas_call *call, case_run *theirs) {
     return cleared || moved;
 }
 
-/* cuBLAS's ways with BLAS products are not known yet, so it gets nothing that its manual leaves
+/* For BLAS products, cuBLAS gets nothing that its manual leaves
  * open: no NaN in what need not be read, and no complex scalar that is aligned only to a part. */
 static blas_call restate_blas_product(blas_call call, case_run *run) {
     clear_unread_inputs(run);
@@ -197,12 +197,18 @@ static cublasStatus_t send_quietly(const call_sender *sender, const blas_call *c
     return status;
 }
 
-static bool has_equal_statuses(call_sender sender, const blas_call *call, case_run *run) {
-    const cublasStatus_t our_status = send_quietly(&sender, call, run);
+/* cuBLAS lets some flaws of BLAS products pass, and then runs the call. */
+static bool has_equal_statuses(call_sender sender, blas_call call, case_run *run) {
+    if (call_is_blas(&call) && !is_safe_for_cublas(&call, &run->host))
+        return true;
+    if (call_is_blas(&call))
+        call = restate_blas_product(call, run);
+    const cublasStatus_t our_status = send_quietly(&sender, &call, run);
     sender.library = &real;
-    const cublasStatus_t status = send_quietly(&sender, call, run);
-    return status == our_status ||
-           case_fail(run, "our status is %d, and cuBLAS's %d", our_status, status);
+    const cublasStatus_t status = send_quietly(&sender, &call, run);
+    return finish(&sender, run) &&
+           (status == our_status ||
+            case_fail(run, "our status is %d, and cuBLAS's %d", our_status, status));
 }
 
 /* ---- Running ---- */
@@ -319,7 +325,7 @@ static void flawed_calls_get_the_status_of_cublas(void **state) {
             continue;
         case_run run;
         failures +=
-            !(case_open(&run, gpu, &call.meaning) && has_equal_statuses(sender, &call, &run));
+            !(case_open(&run, gpu, &call.meaning) && has_equal_statuses(sender, call, &run));
         case_close(&run);
     }
     assert_int_equal(failures, 0);

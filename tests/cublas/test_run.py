@@ -24,7 +24,7 @@ INVARIANT, UNKNOWN = "settings ask for batch invariance", "unknown attribute or 
 # PyTorch's complex64 a @ b.mH, and CuPy's broadcast FP32 matmul.
 CGEMM = "13:c64:4096x2048x1024:routine=1"
 SGEMM_BATCHED = "13:f32:1024x1024x1024:batch=16:workspace=-1:routine=2"
-SSYRK, CHERK = "13:f32:4096x4096x1024:routine=3", "13:c64:2048x2048x1024:routine=4"
+SSYRK, CHERK = "13:f32:4096x4096x1024:routine=3", "13:c64:4096x4096x1024:routine=4"
 BLAS_PRODUCTS = [CGEMM, SGEMM_BATCHED, SSYRK, CHERK, "13:f64:512x512x512", "13:c64:99x99x99:lt=1"]
 
 
