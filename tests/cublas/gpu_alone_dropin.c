@@ -150,14 +150,14 @@ static void unaligned_bf16_keeps_its_bits(void **state) {
     check((product){TCMM_BF16, CUDA_R_16BF, 768, 4096, 50257, WORKSPACE_BYTES});
 }
 
-static void unaligned_bf16_with_no_workspace_keeps_its_bits(void **state) {
+static void fp32_with_no_workspace_keeps_its_bits(void **state) {
     (void)state;
-    check((product){TCMM_BF16, CUDA_R_16BF, 50257, 2048, 768, 0});
+    check((product){TCMM_F32, CUDA_R_32F, 4096, 4096, 4096, 0});
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(fp32_keeps_its_bits), cmocka_unit_test(unaligned_bf16_keeps_its_bits),
-        cmocka_unit_test(unaligned_bf16_with_no_workspace_keeps_its_bits)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(fp32_keeps_its_bits),
+                                       cmocka_unit_test(unaligned_bf16_keeps_its_bits),
+                                       cmocka_unit_test(fp32_with_no_workspace_keeps_its_bits)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -197,9 +197,11 @@ static cublasStatus_t send_quietly(const call_sender *sender, const blas_call *c
     return status;
 }
 
-/* cuBLAS lets some flaws of BLAS products pass, and then runs the call. */
+/* cuBLAS lets some flaws of BLAS products pass, and then runs the call. With a negative count of
+ * pointers it can fault, which would end the context. */
 static bool has_equal_statuses(call_sender sender, blas_call call, case_run *run) {
-    if (call_is_blas(&call) && !is_safe_for_cublas(&call, &run->host))
+    const bool overruns = call.flaw == FLAW_NEGATIVE_BATCH && call.meaning.d.by_pointer;
+    if (overruns || (call_is_blas(&call) && !is_safe_for_cublas(&call, &run->host)))
         return true;
     if (call_is_blas(&call))
         call = restate_blas_product(call, run);
