@@ -155,7 +155,7 @@ def test_blas_products_are_served_on_request_and_summed_up(run):
         ("cublasCgemm_v2", "c64", "CN", 4096, 2048, 1024, 1),
         ("cublasSgemmBatched", "f32", "NN", 1024, 1024, 1024, 16),
         ("cublasSsyrk_v2", "f32", "TN", 4096, 4096, 1024, 1),
-        ("cublasCherk_v2", "c64", "NC", 2048, 2048, 1024, 1),
+        ("cublasCherk_v2", "c64", "NC", 4096, 4096, 1024, 1),
         ("cublasGemmStridedBatchedEx", "f64", "TN", 512, 512, 512, 1),
         ("cublasLtMatmul", "c64", "TN", 99, 99, 99, 1),
     }

@@ -44,14 +44,14 @@ def zeros(dtype, *shape):
     return export(ctypes.addressof(memory), dtype, shape, offset=-ctypes.addressof(memory) % 16)
 
 
-def gemm(a, b, out, workspace=None, engine=None):
+def gemm(a, b, out, workspace=None, engine=None, reproducible=False):
     framework = SimpleNamespace(
         export=lambda array, name: array,
         stream=lambda like: 0,
         workspace=workspace,
         out_of_memory=MemoryError,
     )
-    options = (None, 1, 0, None, "f32", False, False, engine, False, False)
+    options = (None, 1, 0, None, "f32", False, reproducible, engine, False, False)
     _native.matmul(framework, (a, b, None, None, None, None), options, out)
 
 
@@ -93,9 +93,11 @@ def on_the_fake_gpu():
     assert counted(*packed, lambda _, size: new("s8", size)) == (2, 0)
     assert counted(*packed, lambda *_: None) == (2, 1)
     assert counted(*packed, exhausted) == (1, 0)
+    # With no room for float32's pieces, a kernel splits the values as it loads them.
+    assert counted(*(new("f32", 2048, 2048) for _ in range(3)), exhausted, "wgmma") == (1, 0)
     with pytest.raises(MemoryError, match="the framework's own"):
-        # Tensor Cores take float32 only as pieces, which are kept in the workspace.
-        gemm(*(new("f32", 2048, 2048) for _ in range(3)), exhausted, "wgmma")
+        # The kernels of reproducible mode keep the pieces in the workspace.
+        gemm(*(new("f32", 2048, 2048) for _ in range(3)), exhausted, reproducible=True)
     with pytest.raises(LookupError):
         gemm(*packed, refuse)
 
