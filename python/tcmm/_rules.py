@@ -49,6 +49,14 @@ class Options(NamedTuple):
     up_offset: float = 0.0
 
 
+OUT_DTYPE, ALPHA, BETA, ACTIVATION = map(
+    Options._fields.index, ("out_dtype", "alpha", "beta", "activation")
+)
+PRECISION, CONSTANT_B, GATE_LIMIT = map(
+    Options._fields.index, ("precision", "constant_b", "gate_limit")
+)
+
+
 class Quantisation(NamedTuple):
     """What follows Options in a product with block scales, a Weight or quantize_out."""
 
@@ -61,7 +69,7 @@ class Quantisation(NamedTuple):
 
 def with_constant_b(method: tuple[Any, ...], constant_b: bool) -> tuple[Any, ...]:
     """`method` is Options from `precision` to `constant_b`."""
-    return (*method[:-1], constant_b)
+    return (*method[: CONSTANT_B - PRECISION], constant_b)
 
 
 def check_choice(option: str, value: object, choices: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tcmm._rules import Inputs, Options, result_shape
+from tcmm._rules import GATE_LIMIT, Inputs, Options, result_shape
 
 Multiply = Callable[[tuple[Any, ...], tuple[Any, ...]], Tensor]
 
@@ -123,8 +123,8 @@ def chained(
 ) -> Tensor:
     """A gated product's gradient of a. The second term's product adds the first, sparing a pass."""
     backward = Options(*factor_options(inputs.a.dtype, options, not options.transpose_b))
-    first = multiply((of_gate, inputs.gate), backward[:-3])
-    return multiply((of_up, inputs.b, first), backward._replace(beta=1.0)[:-3])
+    first = multiply((of_gate, inputs.gate), backward[:GATE_LIMIT])
+    return multiply((of_up, inputs.b, first), backward._replace(beta=1.0)[:GATE_LIMIT])
 
 
 def gradients(

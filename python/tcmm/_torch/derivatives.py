@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from tcmm._native import route
-from tcmm._rules import Inputs, Options
+from tcmm._rules import CONSTANT_B, GATE_LIMIT, PRECISION, Inputs, Options
 from tcmm._torch import activations, dense_gradients, grouped_gradients
 from tcmm._torch.dense_gradients import Multiply, sum_type
 from tcmm._torch.framework import DIRECT
@@ -24,7 +24,8 @@ def sides(inputs: Inputs) -> tuple[Inputs, Inputs]:
 
 def linear(options: Options, dtype: torch.dtype) -> Options:
     """It leaves out constant_b, which holds only for the call that promised it."""
-    return Options(dtype, options.alpha, options.beta, None, *options[4:9])
+    method: tuple[Any, ...] = options[PRECISION:CONSTANT_B]
+    return Options(dtype, options.alpha, options.beta, None, *method)
 
 
 def repeat(multiply: Multiply, inputs: Inputs, options: Options, dtype: torch.dtype) -> Tensor:
@@ -143,7 +144,9 @@ def _gated_gradients(
         order = "gate_first"
         if inputs.scale_b is None and inputs.scale_gate is None and not callable(inputs.b):
             weight, order = _one_weight(inputs.gate, inputs.b, dim)
-        both = ACTIVATION_GRADIENT.call((grad, z), (order, options.activation, *options[-3:]))
+        both = ACTIVATION_GRADIENT.call(
+            (grad, z), (order, options.activation, *options[GATE_LIMIT:])
+        )
         of_gate, of_up = gate_and_up(both, order)
     else:
         of_gate, of_up = activations.times_gate_slopes(grad, grad, z, options)

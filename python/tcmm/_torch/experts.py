@@ -15,6 +15,7 @@ from torch._C import _is_any_autocast_enabled
 
 from tcmm import _native
 from tcmm._rules import (
+    GATE_LIMIT,
     Activation,
     GateOrder,
     Inputs,
@@ -106,7 +107,9 @@ def _in_steps(layer: Layer, settings: Settings, function: Any = None) -> tuple[T
 def _through_activation(grad: Tensor, z: Tensor, order: str | None, options: Options) -> Any:
     """The gradient of z, with the gate's columns and up's in the order of their weights."""
     if not is_differentiating():
-        return ACTIVATION_GRADIENT.call((grad, z), (order, options.activation, *options[-3:]))
+        return ACTIVATION_GRADIENT.call(
+            (grad, z), (order, options.activation, *options[GATE_LIMIT:])
+        )
     if order is None:
         return activations.times_slope(grad, z, options.activation)
     gate, up = activations.times_gate_slopes(grad, grad, z, options)

@@ -10,7 +10,20 @@ from torch._C import _is_any_autocast_enabled
 from torch.compiler import is_dynamo_compiling
 
 from tcmm import _native
-from tcmm._rules import Inputs, Options, product_shape, resolve, resolve_extended, with_constant_b
+from tcmm._rules import (
+    ACTIVATION,
+    ALPHA,
+    BETA,
+    CONSTANT_B,
+    GATE_LIMIT,
+    OUT_DTYPE,
+    Inputs,
+    Options,
+    product_shape,
+    resolve,
+    resolve_extended,
+    with_constant_b,
+)
 from tcmm._torch import activations, derivatives, dimensions, unfused
 from tcmm._torch.dense_gradients import Multiply
 from tcmm._torch.framework import DIRECT, TORCH
@@ -30,9 +43,6 @@ EXTENDED_ARGUMENTS = (
     f" {_OPTIONS}, float gate_limit=0.0, float gate_slope=0.0, float up_offset=0.0"
 )
 GATE, ENDS = map(Inputs._fields.index, ("gate", "ends"))
-OUT_DTYPE, ALPHA, BETA, ACTIVATION, CONSTANT_B, GATE_LIMIT = map(
-    Options._fields.index, ("out_dtype", "alpha", "beta", "activation", "constant_b", "gate_limit")
-)
 PLAIN = (torch.nn.Parameter, Tensor)
 _WIDE_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -185,9 +195,18 @@ def autocast(first: Tensor, *others: Any) -> tuple[Any, ...]:
 def autocast_product(a: Any, b: Any, gate: Any, method: Values) -> tuple[Any, Any, Any, Values]:
     """A cast writes its result just before the product, so that is not constant."""
     a, new_b, new_gate = autocast(a, b, gate)
-    if method[-1] and (new_b is not b or new_gate is not gate):
+    if new_b is not b or new_gate is not gate:
         method = with_constant_b(method, False)
     return a, new_b, new_gate, method
+
+
+def autocast_extended(
+    a: Any, b: Any, keywords: Values, extension: Values
+) -> tuple[Any, Any, Values, Values]:
+    """Takes and gives the arguments of _rules.resolve_extended."""
+    (*others, method), (gate, *rest) = keywords, extension
+    a, b, gate, method = autocast_product(a, b, gate, method)
+    return a, b, (*others, method), (gate, *rest)
 
 
 def multiply(
@@ -219,8 +238,7 @@ def multiply_extended(a: Any, b: Any, keywords: Values, extension: Values, outpu
     """Takes the arguments of _rules.resolve_extended, and then out and the two preactivations."""
     if outputs[0] is None and outputs[1] is None and outputs[2] is None:
         if _is_any_autocast_enabled():
-            a, b, gate, method = autocast_product(a, b, extension[0], keywords[-1])
-            keywords, extension = (*keywords[:-1], method), (gate, *extension[1:])
+            a, b, keywords, extension = autocast_extended(a, b, keywords, extension)
         return product(*resolve_extended(torch, a, b, keywords, extension))
     return multiply_into(outputs, *resolve_extended(torch, a, b, keywords, extension))
 

@@ -20,7 +20,7 @@ from tcmm._torch.dequantised import APPLY_BLOCK_SCALES, UNPACK_WEIGHT, spread_bl
 from tcmm._torch.matmul import (
     EXTENDED_ARGUMENTS,
     Matmul,
-    autocast_product,
+    autocast_extended,
     keeps_preactivation,
     multiply_into,
     product,
@@ -203,8 +203,7 @@ def multiply_quantised(
     """Takes the arguments of resolve_quantised."""
     writes = not (outputs[0] is outputs[1] is outputs[2] is None)
     if not writes and _is_any_autocast_enabled():
-        a, b, gate, method = autocast_product(a, b, extension[0], keywords[-1])
-        keywords, extension = (*keywords[:-1], method), (gate, *extension[1:])
+        a, b, keywords, extension = autocast_extended(a, b, keywords, extension)
     tensors, options = resolve_quantised(torch, a, b, keywords, extension, outputs, request)
     if writes:
         return multiply_into(outputs, tensors, options, _product, WITH_PREACTIVATION)
