@@ -87,8 +87,8 @@ static const double vector_row_us = 21e-6, row_us = 42e-6;
 /* For each term of a lone dot product, whatever its type. */
 static const double dot_term_us = 3e-6;
 
-/* TMA loads while the Tensor Cores work, so the longer of the two counts. */
-static double hopper_kernel_us(const tcmm_op *op, const dropin_gpu *gpu, double tera_ops) {
+/* It loads while it multiplies, so the longer of the two counts. */
+static double overlapped_kernel_us(const tcmm_op *op, const dropin_gpu *gpu, double tera_ops) {
     return start_us +
            fmax(multiply_us(op, tera_ops), memory_us(operand_bytes(op), attainable_gbps(gpu)));
 }
@@ -143,9 +143,9 @@ static double cublas_kernel_us(const tcmm_op *op, const dropin_gpu *gpu) {
     const int k_major_operands = (op->a.col_stride == 1) + (op->b.row_stride == 1);
     const tcmm_dtype dtype = op->a.dtype;
     if (tcmm_part_type(dtype) == TCMM_F64)
-        return hopper_kernel_us(op, gpu, fp64_tera_ops(op));
+        return overlapped_kernel_us(op, gpu, fp64_tera_ops(op));
     if (dtype == TCMM_C64) /* on CUDA cores, with four multiply-adds to hide each load */
-        return hopper_kernel_us(op, gpu, 54);
+        return overlapped_kernel_us(op, gpu, 54);
     if (dtype == TCMM_F32) /* on CUDA cores */
         return older_kernel_us(op, gpu, 52, 2700);
     if (dtype == TCMM_TF32 && !aligned)
@@ -161,8 +161,8 @@ static double cublas_kernel_us(const tcmm_op *op, const dropin_gpu *gpu) {
     if (narrower_side(op) == 1)
         return vector_kernel_us(op, gpu, true);
     if (dtype == TCMM_TF32 && k_major_operands == 0)
-        return hopper_kernel_us(op, gpu, 240);
-    return hopper_kernel_us(op, gpu, wgmma_tera_ops(dtype));
+        return overlapped_kernel_us(op, gpu, 240);
+    return overlapped_kernel_us(op, gpu, wgmma_tera_ops(dtype));
 }
 
 /* With block scales its kernels are slower, and a few tiles of 128x128 cannot draw the bandwidth.
