@@ -97,7 +97,7 @@ def test_the_columns_of_blas_products_and_targets(dry_run):
     assert "target_mean" not in changed
 
 
-@pytest.mark.parametrize(("name", "count"), [("deepbench", 486), ("extreme", 13), ("blas", 36)])
+@pytest.mark.parametrize(("name", "count"), [("deepbench", 486), ("extreme", 13), ("blas", 40)])
 def test_the_files_with_targets_have_a_plan_for_every_case(dry_run, source_dir, name, count):
     done = dry_run("--shapes", source_dir / f"bench/{name}-shapes.tsv")
     assert len(set(cases(done))) == count and not done.stderr

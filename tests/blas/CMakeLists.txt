@@ -3,7 +3,7 @@ set(sources main.c known.c random.c)
 set(libraries tcmm_gpu_harness tcmm_test_support)
 
 tcmm_add_test(test_blas SOURCES ${sources} faults.c LIBRARIES ${libraries} tcmm_static)
-tcmm_add_test(gpu_blas SOURCES ${sources} edges.c graph.c tiny.c
+tcmm_add_test(gpu_blas SOURCES ${sources} edges.c graph.c runs.c tiny.c
               LIBRARIES ${libraries} tcmm_test_runtime tcmm)
 target_compile_definitions(gpu_blas PRIVATE ON_GPU)
 

@@ -14,6 +14,7 @@ void an_empty_batch_of_pointers_succeeds(void **state);
 void random_calls(void **state);
 
 void tile_edges(void **state);
+void late_small_terms_are_kept(void **state);
 void tiny_items(void **state);
 void a_graph_follows_new_pointers(void **state);
 

@@ -10,6 +10,7 @@ int main(void) {
         cmocka_unit_test(random_calls),
 #ifdef ON_GPU
         cmocka_unit_test(tile_edges),
+        cmocka_unit_test(late_small_terms_are_kept),
         cmocka_unit_test(tiny_items),
         cmocka_unit_test(a_graph_follows_new_pointers),
 #else

@@ -13,13 +13,13 @@ TCMM_DEVICE void sum_unit(const tcmm_dmma_params *p, const blas_unit *unit, ring
     const bool is_wide = has_vectors(a, unit) && has_vectors(b, unit);
     const bool is_complex = product->b.doubles_rows;
     if (is_wide && !is_complex)
-        sum_range(unit, a, b, barrier, sums, 2, false);
+        sum_range(unit, a, b, p->run_steps, barrier, sums, 2, false);
     else if (is_wide)
-        sum_range(unit, a, b, barrier, sums, 2, true);
+        sum_range(unit, a, b, p->run_steps, barrier, sums, 2, true);
     else if (!is_complex)
-        sum_range(unit, a, b, barrier, sums, 1, false);
+        sum_range(unit, a, b, p->run_steps, barrier, sums, 1, false);
     else
-        sum_range(unit, a, b, barrier, sums, 1, true);
+        sum_range(unit, a, b, p->run_steps, barrier, sums, 1, true);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, TCMM_BLOCKS)

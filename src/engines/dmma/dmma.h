@@ -19,17 +19,19 @@ static inline int tcmm_dmma_threads(const tcmm_variant *variant) {
     return 32 * tcmm_dmma_columns_of(variant)->warps_m * tcmm_dmma_columns_of(variant)->warps_n;
 }
 
-static inline int tcmm_dmma_shared_bytes(const tcmm_variant *variant) {
+static inline int tcmm_dmma_shared_bytes(const tcmm_variant *variant, bool has_runs) {
     return tcmm_dmma_columns_of(variant)->stages * (variant->tile_m + variant->tile_n) *
                TCMM_PANEL_BYTES +
-           (TCMM_DMMA_SPLITS_BARRIER(tcmm_dmma_threads(variant)) ? (int)sizeof(uint64_t) : 0);
+           TCMM_DMMA_BARRIER_BYTES +
+           has_runs * variant->tile_m * variant->tile_n * TCMM_DMMA_HEAD_BYTES;
 }
 
 /* The engine's part of a plan. */
 typedef struct {
     int32_t compute_capability; /* which decides the instruction */
     int32_t is_complex;
-    int32_t blocks; /* that share an SM */
+    int32_t blocks;    /* that share an SM */
+    int32_t run_steps; /* 0 if k is summed in one run; see heads.cuh */
 } tcmm_dmma_config;
 
 _Static_assert(sizeof(tcmm_dmma_config) <= sizeof(tcmm_engine_config), "it fits in a plan");

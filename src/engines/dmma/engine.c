@@ -20,27 +20,42 @@ _Static_assert(sizeof(tcmm_dmma_params) <= TCMM_MAX_PARAMS_BYTES, "the params fi
 
 /* ---- Plans ---- */
 
+/* BLAS libraries split the k of a product with few sums, which also makes their errors smaller.
+ * Runs give the same accuracy to whichever plan is fastest here. */
+static int run_steps_of(const tcmm_search *search, const tcmm_variant *variant) {
+    enum { FEW_SUMS_PER_SM = 2 * 128 * 128, SHORT_RUN_STEPS = 40, MOST_RUNS = 6 };
+    const tcmm_product *product = &search->product;
+    const double sums = (double)product->batch * (double)product->m * (double)product->n;
+    const int64_t steps = tcmm_steps(variant, product);
+    const int64_t runs = tcmm_min(tcmm_ceil_div(steps, SHORT_RUN_STEPS), MOST_RUNS);
+    return runs > 1 && sums < (double)FEW_SUMS_PER_SM * search->facts->sms
+               ? (int)tcmm_ceil_div(steps, runs)
+               : 0;
+}
+
 static bool supports(const tcmm_search *search, const tcmm_variant *variant) {
     return variant->input == tcmm_input_for(search->op->a.dtype) && search->product.k > 0 &&
            tcmm_steps(variant, &search->product) <= MOST_STEPS &&
-           tcmm_dmma_shared_bytes(variant) <= search->facts->shared_bytes;
+           tcmm_dmma_shared_bytes(variant, run_steps_of(search, variant)) <=
+               search->facts->shared_bytes;
 }
 
-static int blocks_on_an_sm(const tcmm_plan *plan, const tcmm_facts *facts) {
+static int blocks_on_an_sm(const tcmm_plan *plan, bool has_runs, const tcmm_facts *facts) {
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
     if (plan->sms < facts->sms)
         return 1;
     return (int)tcmm_min(tcmm_dmma_columns_of(variant)->blocks,
                          (facts->shared_bytes + RESERVED_SHARED_BYTES) /
-                             (tcmm_dmma_shared_bytes(variant) + RESERVED_SHARED_BYTES));
+                             (tcmm_dmma_shared_bytes(variant, has_runs) + RESERVED_SHARED_BYTES));
 }
 
 /* The plan as it is, and with the tiles of a part-filled last wave split so that each SM gets one
  * range, or two, and so on. A triangle's tiles make no known waves, so they all split. */
 static void candidates(tcmm_search *search, tcmm_plan plan) {
+    const int run_steps = run_steps_of(search, &tcmm_variants[plan.variant]);
     const tcmm_dmma_config config = {search->facts->compute_capability,
                                      tcmm_type_is_complex(search->op->a.dtype),
-                                     blocks_on_an_sm(&plan, search->facts)};
+                                     blocks_on_an_sm(&plan, run_steps, search->facts), run_steps};
     memcpy(&plan.config, &config, sizeof config);
     if (!tcmm_search_fit(search, &plan, true))
         return;
@@ -103,7 +118,10 @@ static void make_launch(const tcmm_plan *plan, const tcmm_work *work, const tcmm
     const tcmm_dmma_layout layouts[] = {layout_of(&work->blas.a), layout_of(&work->blas.b)};
     memcpy(launch->params + offsetof(tcmm_dmma_params, a), &layouts[0], sizeof *layouts);
     memcpy(launch->params + offsetof(tcmm_dmma_params, b), &layouts[1], sizeof *layouts);
-    launch->shared_bytes = (uint32_t)tcmm_dmma_shared_bytes(variant);
+    const int32_t planned = tcmm_dmma_config_of(plan).run_steps;
+    const int32_t run_steps = planned ? planned : MOST_STEPS;
+    memcpy(launch->params + offsetof(tcmm_dmma_params, run_steps), &run_steps, sizeof run_steps);
+    launch->shared_bytes = (uint32_t)tcmm_dmma_shared_bytes(variant, planned);
 
     const int64_t macs = instruction_of(plan).macs;
     const int64_t in_step = (int64_t)variant->tile_m * variant->tile_n * TCMM_DMMA_SIDE / macs;

@@ -4,6 +4,7 @@
 
 #include "device/ptx/dmma.cuh"
 #include "engines/dmma/feed.cuh"
+#include "engines/dmma/heads.cuh"
 
 enum {
     TURNS = 2 * STRIPS,
@@ -84,9 +85,27 @@ TCMM_DEVICE void multiply_strip(strip_sums sums, const a_fragment a, const b_fra
             dmma_8x8x4(&sums[i][part % 2 * 2], a[part], b[i][part / 2]);
 }
 
+TCMM_DEVICE void multiply_step(ring_feed *feed, ring_reader *reader, ring_barrier *barrier,
+                               a_fragment a[2], b_fragments b[2], strip_sums sums[STRIPS],
+                               int width) {
+#pragma unroll
+    for (int turn = 0; turn < TURNS; turn++) {
+        if (turn == ARRIVAL_TURN)
+            arrive_for_next_stage(barrier);
+        if (turn == TURNS - 1) { /* its operands are in registers, so it hides the change */
+            wait_for_next_stage(barrier);
+            reader->stage = next_stage(reader->stage);
+        }
+        load_turn(reader, (turn + 1) % TURNS, a, b);
+        if (turn < TURNS - 1)
+            feed_share(feed, width, turn, TURNS - 1);
+        multiply_strip(sums[turn % STRIPS], a[turn % 2], b[turn / STRIPS]);
+    }
+}
+
 /* The last two arguments are constants. */
 TCMM_DEVICE void sum_range(const blas_unit *unit, operand_part a_part, operand_part b_part,
-                           ring_barrier *barrier, strip_sums sums[STRIPS], int width,
+                           int run_steps, ring_barrier *barrier, strip_sums sums[STRIPS], int width,
                            bool is_complex) {
     ring_feed feed = feed_of(a_part, b_part, unit, width);
 #pragma unroll 1
@@ -96,24 +115,21 @@ TCMM_DEVICE void sum_range(const blas_unit *unit, operand_part a_part, operand_p
     const int feed_end = steps_between(unit->k, unit->k_end) + steps_ahead();
     wait_for_whole_block();
 
-    a_fragment a[2];
-    b_fragments b[2];
-    load_turn(&reader, 0, a, b);
 #pragma unroll 1
-    do {
-#pragma unroll
-        for (int turn = 0; turn < TURNS; turn++) {
-            if (turn == ARRIVAL_TURN)
-                arrive_for_next_stage(barrier);
-            if (turn == TURNS - 1) { /* its operands are in registers, so it hides the change */
-                wait_for_next_stage(barrier);
-                reader.stage = next_stage(reader.stage);
-            }
-            load_turn(&reader, (turn + 1) % TURNS, a, b);
-            if (turn < TURNS - 1)
-                feed_share(&feed, width, turn, TURNS - 1);
-            multiply_strip(sums[turn % STRIPS], a[turn % 2], b[turn / STRIPS]);
-        }
-    } while (feed.step < feed_end);
+    for (;;) {
+        const int run_end = feed.step + min(run_steps, feed_end - feed.step);
+        a_fragment a[2];
+        b_fragments b[2];
+        load_turn(&reader, 0, a, b);
+#pragma unroll 1
+        do
+            multiply_step(&feed, &reader, barrier, a, b, sums, width);
+        while (feed.step < run_end);
+        if (feed.step > steps_ahead() + run_steps)
+            add_heads(sums, 1);
+        if (feed.step >= feed_end)
+            break;
+        take_heads(sums);
+    }
     async_copy_wait(0); /* for the stages past the end, which were only cleared */
 }

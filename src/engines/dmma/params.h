@@ -24,7 +24,10 @@ enum {
     TCMM_DMMA_QUADS = TCMM_DMMA_SIDE / 4
 };
 
-/* See ring.cuh. Its mbarrier follows the ring. */
+/* The ring is followed by the mbarrier of ring.cuh, and then by the heads of heads.cuh. */
+enum { TCMM_DMMA_BARRIER_BYTES = 16, TCMM_DMMA_HEAD_BYTES = 2 };
+
+/* See ring.cuh. */
 #define TCMM_DMMA_SPLITS_BARRIER(threads) ((threads) > 128)
 
 /* The offset in bytes of the operand's `index`th double in a stage, counted along the lines. */
@@ -70,6 +73,7 @@ typedef struct {
 typedef struct {
     tcmm_blas_params blas;
     tcmm_dmma_layout a, b;
+    int32_t run_steps; /* see heads.cuh */
 } tcmm_dmma_params;
 
 #endif
