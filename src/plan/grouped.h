@@ -28,7 +28,8 @@ typedef struct {
  * their addresses modulo 128, and the distance from b to the gate if that is under 128 bytes. Of
  * a weight it may know the codes, steps, group_shift and has_zeros, whether it is reordered, and
  * whether item_bytes is 0. Of the other operands, block scales and d_scales among them, it may know
- * only the type, the row_shift and which strides are 0. Plans are cached by these. */
+ * only the type, the row_shift, which strides are 0, and tcmm_has_far_scales. Plans are cached by
+ * these. */
 struct tcmm_grouped_ops {
     /* Whether the kernel can compute search->grouped: its formats, layouts and epilogue. In
      * reproducible mode it must give the bits of docs/reproducible.md. */

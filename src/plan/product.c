@@ -196,11 +196,23 @@ static int64_t weight_outline(const tcmm_weight *weight) {
            layout.has_zeros << 2 | (layout.order_hash != 0) << 1 | (weight->batch > 1);
 }
 
+static bool is_far(const tcmm_matrix *scales) {
+    const double span = (double)tcmm_magnitude(scales->row_stride) * (double)scales->rows +
+                        (double)tcmm_magnitude(scales->col_stride) * (double)scales->cols;
+    return scales->dtype && span >= INT32_MAX;
+}
+
+bool tcmm_has_far_scales(const tcmm_op *op) {
+    return op->scale_block &&
+           (is_far(&op->scale_a) || is_far(&op->scale_b) || is_far(&op->scale_gate));
+}
+
 static int64_t *put_quantisation(int64_t *words, const tcmm_op *op) {
     const tcmm_view d_scales = tcmm_view_of(&op->scale_d);
     *words++ = weight_outline(&op->weight);
     *words++ = weight_outline(&op->gate_weight);
-    *words++ = outline(&d_scales) << 4 | tcmm_weights_share_order(op) << 3 |
+    *words++ = outline(&d_scales) << 5 | tcmm_has_far_scales(op) << 4 |
+               tcmm_weights_share_order(op) << 3 |
                tcmm_spans_column_blocks(op, &op->scale_gate) << 2 |
                tcmm_spans_column_blocks(op, &op->scale_b) << 1 | (op->scale_block != 0);
     return words;

@@ -23,6 +23,9 @@ static inline bool tcmm_spans_column_blocks(const tcmm_op *op, const tcmm_matrix
     return op->scale_block && scales->dtype && scales->cols != op->d.cols;
 }
 
+/* Whether offsets within an item of some block scales could outgrow 32 bits. */
+bool tcmm_has_far_scales(const tcmm_op *op);
+
 /* Makes it the transposed product, d^T = b a^T. */
 void tcmm_swap_operands(tcmm_product *product);
 

@@ -1,7 +1,6 @@
 /* Forces every kernel that takes quantised operands, at sizes drawn from its own tile. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "gpu/table.h"
 #include "quantised/quantised.h"
@@ -95,10 +94,15 @@ static int32_t choose_shape(const table_kernel *kernel, int index, test_rng *rng
     return many_tiles ? (int32_t)test_between(rng, 1, 3) : 0;
 }
 
-static int check_case(void *context, int task) {
-    const subject *self = (const subject *)context + task / gpu_scaled(CASES_PER_KERNEL);
-    const int index = task % gpu_scaled(CASES_PER_KERNEL);
-    test_rng rng = {test_mix(table_seed(self->kernel->name), (uint64_t)index)};
+/* Kernels have loops of their own for this, which few random calls would reach. */
+static void make_scales_f32(test_case *call) {
+    case_operand *const scales[] = {&call->scale_a, &call->scale_b, &call->extension.scale_gate};
+    for (size_t i = 0; i < sizeof scales / sizeof(case_operand *); i++)
+        if (scales[i]->dtype)
+            scales[i]->dtype = TCMM_F32;
+}
+
+static plan_survey try_case(const subject *self, int index, test_rng rng) {
     const int form = choose_form(self, index, &rng);
     test_case call = draw_form(form);
     tcmm_options options = gpu_options();
@@ -107,13 +111,12 @@ static int check_case(void *context, int task) {
     call.seed += (uint64_t)index;
     if (index % 3 == 0 && !test_one_in(&rng, 4))
         call.data = CASE_INTEGERS; /* every split of k gives the same bits, and one check */
-    /* An upright kernel loads four steps' scales at once, if they are aligned floats. */
-    const bool has_vectors = strstr(options.kernel, "upright") && index % 3 == 1;
-    if (has_vectors)
-        call.k = 4 * BLOCK * test_between(&rng, 1, 3) - 16 * test_between(&rng, 0, 1);
+    if (call.quantisation.has_blocks &&
+        index % 3 == 1) /* whole chunks of scales, tile after tile */
+        call.k = case_near_edge(&rng, BLOCK, test_between(&rng, 4, gpu_is_checked_run() ? 5 : 10));
     add_operands(&rng, form, index % 8 != 7, &call);
-    if (has_vectors && call.scale_a.dtype)
-        call.scale_a = (case_operand){.dtype = TCMM_F32, .one_item = call.scale_a.one_item};
+    if (index % 5 < 3)
+        make_scales_f32(&call);
     (void)snprintf(call.label, sizeof call.label, "edge case %d sm_limit=%d", index,
                    (int)options.sm_limit);
     plan_survey survey = {.rng = rng,
@@ -126,6 +129,17 @@ static int check_case(void *context, int task) {
     }
     if (survey.runs == 0)
         survey_case(&survey, &call, &options);
+    return survey;
+}
+
+/* A kernel need not take every layout and epilogue, so a case has a few tries. */
+static int check_case(void *context, int task) {
+    enum { TRIES = 12 };
+    const subject *self = (const subject *)context + task / gpu_scaled(CASES_PER_KERNEL);
+    const int index = task % gpu_scaled(CASES_PER_KERNEL);
+    plan_survey survey = {.rng = {test_mix(table_seed(self->kernel->name), (uint64_t)index)}};
+    for (int try = 0; try < TRIES && survey.runs + survey.failures == 0; try++)
+        survey = try_case(self, index, survey.rng);
     return survey.failures;
 }
 

@@ -75,6 +75,18 @@ FAULT(early_exit_of_peer) {
         cluster_sync(); /* the stores, before their target exits */
 }
 
+FAULT(missing_cluster_wait) {
+    if (threadIdx.x == 0)
+        mbarrier_init(shared_at(0), 1);
+    __syncthreads(); /* that set-up, before the barrier's use */
+    cluster_arrive();
+    if (!faulty || threadIdx.x >= 32)
+        cluster_wait();
+    if (threadIdx.x == 32)
+        mbarrier_arrive(shared_at(0));
+    mbarrier_wait(shared_at(0), 0);
+}
+
 /* A ring of one stage: a warp loads it, and a warpgroup multiplies it by itself. */
 TCMM_DEVICE void pipeline(const uint32_t *ones, uint32_t bytes, bool releases_early, bool waits) {
     const uint32_t full = shared_at(0), empty = shared_at(8), stage = shared_at(1024);
@@ -135,6 +147,7 @@ extern "C" __global__ void TCMM_NAME(const char *name, const uint32_t *ones, boo
     RUN_IF_NAMED(missing_barrier);
     RUN_IF_NAMED(missing_copy_wait);
     RUN_IF_NAMED(early_exit_of_peer);
+    RUN_IF_NAMED(missing_cluster_wait);
     RUN_IF_NAMED(short_transaction);
     RUN_IF_NAMED(early_release);
     RUN_IF_NAMED(missing_wgmma_wait);

@@ -49,6 +49,7 @@ def test_kernels_pass_their_gpu_tests(build_dir, words):
         ("missing_barrier", "a trap"),
         ("missing_copy_wait", "a trap"),
         ("early_exit_of_peer", "which has exited"),
+        ("missing_cluster_wait", "32 to 255: in barrier.cluster.wait"),
         ("short_transaction", "0 to 127: in mbarrier_wait at byte 0, .* and 16 bytes"),
         ("early_release", "a trap"),
         ("missing_wgmma_wait", "sums that a wgmma is still making"),

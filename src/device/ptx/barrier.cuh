@@ -23,11 +23,6 @@ TCMM_DEVICE void mbarrier_arrive_expecting(uint32_t barrier, uint32_t bytes) {
                  : "memory");
 }
 
-/* Arrives once this thread's cp.async copies so far have landed. */
-TCMM_DEVICE void mbarrier_arrive_after_async_copies(uint32_t barrier) {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
-}
-
 /* Waits for the end of the phase with this parity. When working on a kernel, build with
  * NVCC_APPEND_FLAGS=-DTCMM_BOUNDED_SPINS, so that a deadlock traps within seconds. */
 TCMM_DEVICE void mbarrier_wait(uint32_t barrier, uint32_t parity) {
@@ -49,8 +44,13 @@ TCMM_DEVICE void mbarrier_wait(uint32_t barrier, uint32_t parity) {
 }
 
 /* Like __syncthreads, but warps may come to it from different places in the code. */
-TCMM_DEVICE void block_barrier_wait(void) {
-    asm volatile("barrier.sync 0;" ::: "memory");
+TCMM_DEVICE void block_barrier_wait(uint32_t threads) {
+    asm volatile("barrier.sync 0, %0;" ::"r"(threads) : "memory");
+}
+
+/* The same with no wait. Both must give the count of threads, or the kernel faults. */
+TCMM_DEVICE void block_barrier_arrive(uint32_t threads) {
+    asm volatile("barrier.arrive 0, %0;" ::"r"(threads) : "memory");
 }
 
 /* All who wait must do so at the same place in the code. */

@@ -14,6 +14,24 @@ TCMM_DEVICE uint2 global_load_8(const void *address) {
     return value;
 }
 
+/* As global_load_8 for 1, 2 or 4 bytes, with no branch. Gives `otherwise` unless `wanted`. */
+TCMM_DEVICE uint32_t global_load_or(bool wanted, const void *address, int bytes,
+                                    uint32_t otherwise) {
+#define GLOBAL_LOAD_OR(type)                                                                      \
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.L2::128B." type " %0, [%1];}" \
+                 : "+r"(otherwise)                                                                \
+                 : "l"(address), "r"((int)wanted)                                                 \
+                 : "memory")
+    if (bytes == 4)
+        GLOBAL_LOAD_OR("u32");
+    else if (bytes == 2)
+        GLOBAL_LOAD_OR("u16");
+    else
+        GLOBAL_LOAD_OR("u8");
+#undef GLOBAL_LOAD_OR
+    return otherwise;
+}
+
 /* For data that is read once: the caches evict it first. */
 TCMM_DEVICE uint2 global_stream_8(const void *address) {
     uint2 value;

@@ -55,6 +55,19 @@ TCMM_DEVICE void tma_load_bytes(uint32_t to, const void *from, uint32_t bytes, u
                  : "memory");
 }
 
+/* These two bring what a load would into L2, which is coherent, so they need no ordering. */
+TCMM_DEVICE void tma_prefetch(const tensor_map *map, int x, int y, int z, uint64_t policy) {
+    asm volatile(
+        "cp.async.bulk.prefetch.tensor.3d.L2.global.L2::cache_hint [%0, {%1, %2, %3}], %4;" ::"l"(
+            map),
+        "r"(x), "r"(y), "r"(z), "l"(policy));
+}
+
+TCMM_DEVICE void tma_prefetch_bytes(const void *from, uint32_t bytes, uint64_t policy) {
+    asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(from),
+                 "r"(bytes), "l"(policy));
+}
+
 TCMM_DEVICE void tma_store(const tensor_map *map, int x, int y, int z, uint32_t from,
                            uint64_t policy) {
     asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint"

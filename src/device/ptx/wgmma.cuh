@@ -21,8 +21,14 @@ typedef float sum_t;
 /* ---- Registers. `set` and `width` must be constants by the time that a call is inlined ---- */
 
 /* The sets of registers: a consumer's two accumulators, and a scratch one for a single step of k.
- * Each width has its own scratch set, or ptxas serialises the instructions. */
-enum { WGMMA_FIRST_ACC, WGMMA_SECOND_ACC, WGMMA_STEP };
+ * FP8 has a second of those. Each width has its own, or ptxas serialises the instructions. */
+enum { WGMMA_FIRST_ACC, WGMMA_SECOND_ACC, WGMMA_STEP, WGMMA_OTHER_STEP };
+
+#ifdef TCMM_INPUT_IS_FP8
+#define WGMMA_EACH_OTHER(F) WGMMA_EACH_FRAGMENT(F, other)
+#else
+#define WGMMA_EACH_OTHER(F)
+#endif
 
 // clang-format off
 #define WGMMA_DECLARE(set, fragment) ".reg " WGMMA_SUM_TYPE " " WGMMA_FRAGMENT(set, fragment) ";"
@@ -70,6 +76,7 @@ TCMM_DEVICE void wgmma_declare_registers(void) {
     asm volatile(WGMMA_EACH_FRAGMENT(WGMMA_DECLARE, first)
                      WGMMA_EACH_FRAGMENT(WGMMA_DECLARE, second));
     WGMMA_EACH_FRAGMENT(WGMMA_DECLARE_STEP, step)
+    WGMMA_EACH_OTHER(WGMMA_DECLARE_STEP)
 }
 
 TCMM_DEVICE void wgmma_write_acc(int set, const sum_t *sums) {
@@ -182,6 +189,12 @@ WGMMA_INTO(wgmma_into_first, WGMMA_OF_WIDTH, first)
 WGMMA_INTO(wgmma_into_second, WGMMA_OF_WIDTH, second)
 WGMMA_INTO(wgmma_into_step, WGMMA_OF_STEP, step)
 
+TCMM_DEVICE void wgmma_into_other(int width, int flags, uint32_t a, uint32_t b,
+                                  uint32_t accumulate) {
+    (void)width, (void)flags, (void)a, (void)b, (void)accumulate;
+    WGMMA_EACH_OTHER(WGMMA_OF_STEP)
+}
+
 /* set = a x b^T, plus set if `accumulate`. Bits 0 and 1 of the constant `flags` speak of a and b:
  * for 16-bit inputs, that the panel is MN-major; for FP8, that the type is e5m2. */
 TCMM_DEVICE void wgmma(int set, int width, int flags, uint32_t a, uint32_t b, uint32_t accumulate) {
@@ -189,8 +202,10 @@ TCMM_DEVICE void wgmma(int set, int width, int flags, uint32_t a, uint32_t b, ui
         wgmma_into_first(width, flags, a, b, accumulate);
     else if (set == WGMMA_SECOND_ACC)
         wgmma_into_second(width, flags, a, b, accumulate);
-    else
+    else if (set == WGMMA_STEP)
         wgmma_into_step(width, flags, a, b, accumulate);
+    else
+        wgmma_into_other(width, flags, a, b, accumulate);
 }
 
 /* Adds a x b^T to the first accumulator, for tf32 with a in registers: rows lane / 4 and + 8, at

@@ -34,7 +34,7 @@ TCMM_DEVICE uint32_t start_block(const tcmm_wgmma_params *p, const tensor_maps *
 }
 
 TCMM_DEVICE void become_consumer(const tcmm_wgmma_params *p) {
-    wait_for_set_up(p);
+    wait_for_set_up(p, THREADS);
     if (MOVES_REGISTERS)
         CLAIM_REGISTERS(CONSUMER_REGISTERS);
 }

@@ -140,7 +140,7 @@ TCMM_DEVICE void produce_by_tma(const tcmm_wgmma_params *p, const tensor_maps *m
         const work_unit unit = unit_at(p, index);
         const tma_feed feed = feed_of(p, maps, of_a, tile_corner(p, unit.tile));
         if (index == blockIdx.x) /* this late, so that the work above overlaps the set-up */
-            wait_for_set_up(p);
+            wait_for_set_up(p, THREADS);
         load_unit(p, feed, unit, index == blockIdx.x && !(of_a ? p->a : p->b).is_early, &at);
     } while ((index += gridDim.x) < p->units);
     finish_loading();
@@ -222,7 +222,7 @@ TCMM_DEVICE void produce_directly(const tcmm_wgmma_params *p, const tensor_maps 
                                   uint32_t warp) {
     ring_position at = {0, 0};
     uint32_t turn = warp / 4; /* how many stages are left until this warpgroup's */
-    wait_for_set_up(p);
+    wait_for_set_up(p, THREADS);
     grid_wait_for_previous();
     grid_admit_next();
     for (uint32_t index = blockIdx.x; index < p->units; index += gridDim.x) {
@@ -246,5 +246,5 @@ TCMM_DEVICE void produce(const tcmm_wgmma_params *p, const tensor_maps *maps, ui
     else if (warp < 2)
         produce_by_tma(p, maps, warp == 0);
     else
-        wait_for_set_up(p);
+        wait_for_set_up(p, THREADS);
 }

@@ -45,9 +45,9 @@ TCMM_DEVICE uint32_t first_sharing_rank(const tcmm_wgmma_params *p) {
 }
 
 /* Orders the set-up of this block's barriers, and of its peers', before this thread's use of them.
- * Every warp calls it once. */
-TCMM_DEVICE void wait_for_set_up(const tcmm_wgmma_params *p) {
-    block_barrier_wait();
+ * Every warp calls it once, or else block_barrier_arrive. */
+TCMM_DEVICE void wait_for_set_up(const tcmm_wgmma_params *p, uint32_t threads) {
+    block_barrier_wait(threads);
     if (sharing_blocks(p) > 1)
         cluster_wait();
 }
@@ -140,4 +140,14 @@ TCMM_DEVICE corner tile_corner(const tcmm_wgmma_params *p, uint32_t tile) {
 
 TCMM_DEVICE int lane_index(void) {
     return threadIdx.x % 32;
+}
+
+/* The shuffle tells the compiler that a value is the same in every lane. */
+TCMM_DEVICE int uniform(uint32_t value) {
+    return (int)__shfl_sync(~0U, value, 0);
+}
+
+/* Worked out afresh at each call, so that no register has to hold it in between. */
+TCMM_DEVICE uint32_t warp_index(void) {
+    return uniform(opaque(threadIdx.x) / 32);
 }

@@ -8,10 +8,9 @@
 #include "engines/wgmma/grouped/consume.cuh"
 #include "engines/wgmma/grouped/fetch.cuh"
 #include "engines/wgmma/grouped/gather.cuh"
-#include "engines/wgmma/grouped/load_scales.cuh"
 #include "engines/wgmma/grouped/schedule.cuh"
 #if TCMM_UPRIGHT
-#include "engines/wgmma/grouped/upright.cuh"
+#include "engines/wgmma/grouped/upright/consume.cuh"
 #endif
 
 /* The warps after the consumers. The fetchers follow these four. */
@@ -20,7 +19,7 @@ enum { SCHEDULER, LOADS_A, LOADS_B, HELPS_GATHER, CONTROL_WARPS };
 /* The registers of each thread, once the warpgroups have dealt them out. */
 enum {
     OF_BLOCK = 65536 / TCMM_BLOCKS_PER_SM / GROUPED_THREADS / 8 * 8 * (GROUPED_THREADS / 128),
-    FOR_CONTROL = (IS_INTEGER && !DIRECT) || (HAS_SCALES_OF_B && LANE_COLS > 4) ? 56 : 40,
+    FOR_CONTROL = IS_INTEGER && !DIRECT ? 56 : 40,
     FOR_FETCHERS = ELEMENT_BYTES == 1 ? 144 : 120,
     FOR_CONSUMERS = (OF_BLOCK - FOR_CONTROL - FETCHERS * FOR_FETCHERS) / CONSUMERS / 8 * 8
 };
@@ -37,8 +36,6 @@ TCMM_DEVICE void set_up(const tcmm_wgmma_grouped_params *g, const grouped_maps *
     for (uint32_t map = warp; map < TCMM_GROUPED_MAPS; map += CONSUMER_WARPS)
         if (p->maps >> map & 1)
             tma_prefetch_map(&maps->of[map]);
-    if (warp < QUEUE_LENGTH)
-        queue_init_entry(warp);
     if (warp == 0)
         mbarrier_init(inbox_barrier(), 1);
 #pragma unroll 1
@@ -60,16 +57,14 @@ TCMM_DEVICE void load(const tcmm_wgmma_grouped_params *g, const grouped_maps *ma
     ring_position at = {0, 0};
     uint32_t taken = 0;
     grouped_tile tile;
+    wait_for_set_up(p, GROUPED_THREADS);
+    if (!SPLITS_K && role == LOADS_A && g->prefetched_steps)
+        prefetch_a(g, maps, queue_front(0));
     wait_unless_early(p, role);
     /* A loop for each job, or each would hold the others' constants in its registers. */
     if (role != LOADS_A && gathers) {
         while (queue_take(&taken, &tile))
             gather_b(g, tile, &at);
-    } else if (TCMM_GROUPED_HAS_SCALES(TCMM_OPERANDS) &&
-               role == (gathers ? LOADS_A : HELPS_GATHER)) {
-        uint32_t steps = 0;
-        while (queue_take(&taken, &tile))
-            load_scales(g, maps, tile, &at, &steps, gathers && p->a.tma_rows);
     } else if (role == LOADS_A && p->a.tma_rows) {
         while (queue_take(&taken, &tile))
             load_a(g, maps, tile, &at);
@@ -84,11 +79,6 @@ TCMM_DEVICE void load(const tcmm_wgmma_grouped_params *g, const grouped_maps *ma
     }
 }
 
-/* Each role works this out afresh, so that no register has to hold it through them all. */
-TCMM_DEVICE uint32_t warp_index(void) {
-    return uniform(opaque(threadIdx.x) / 32);
-}
-
 extern "C" __global__ void __launch_bounds__(GROUPED_THREADS, TCMM_BLOCKS_PER_SM)
     TCMM_NAME(const __grid_constant__ grouped_maps maps,
               const __grid_constant__ tcmm_wgmma_grouped_params g) {
@@ -98,19 +88,19 @@ extern "C" __global__ void __launch_bounds__(GROUPED_THREADS, TCMM_BLOCKS_PER_SM
         set_up(&g, &maps, warp);
     if (sharing_blocks(&g.core) > 1 || cluster_splits_k(&g.core))
         cluster_arrive(); /* see wait_for_set_up and exchange_sums */
-    wait_for_set_up(&g.core);
     if (warp < CONSUMER_WARPS) {
+        wait_for_set_up(&g.core, GROUPED_THREADS);
         CLAIM_REGISTERS(FOR_CONSUMERS);
         grid_wait_for_previous();
 #if TCMM_UPRIGHT
-        consume_upright(&g, &maps, warp_index());
+        consume_upright(&g, warp_index());
 #else
         consume(&g, &maps, warp_index());
 #endif
     } else if (!DIRECT || warp < CONSUMER_WARPS + CONTROL_WARPS) {
         RELEASE_REGISTERS(FOR_CONTROL);
         if (warp_index() == CONSUMER_WARPS + SCHEDULER)
-            schedule(&g);
+            schedule(&g, &maps);
         else
             load(&g, &maps, warp_index() - CONSUMER_WARPS);
     } else {
@@ -118,6 +108,7 @@ extern "C" __global__ void __launch_bounds__(GROUPED_THREADS, TCMM_BLOCKS_PER_SM
             CLAIM_REGISTERS(FOR_FETCHERS);
         else
             RELEASE_REGISTERS(FOR_FETCHERS);
+        wait_for_set_up(&g.core, GROUPED_THREADS);
         grid_wait_for_previous();
         fetch(&g, (warp_index() - CONSUMER_WARPS - CONTROL_WARPS) / 4);
     }

@@ -144,12 +144,15 @@ static void count_in_cluster(void) {
 void sim_cluster_arrive(void) {
     if (sim.running->cluster_arrivals++ != sim.running->cluster_waits)
         sim_fail("a second barrier.cluster.arrive, with no wait between");
-    count_in_cluster();
+    if (!sim.arrives_at_wait)
+        count_in_cluster();
 }
 
 void sim_cluster_wait(void) {
     if (++sim.running->cluster_waits != sim.running->cluster_arrivals)
         sim_fail("a barrier.cluster.wait with no arrival");
+    if (sim.arrives_at_wait)
+        count_in_cluster();
     note_wait("barrier.cluster.wait", 0, 0);
     while (sim.cluster_phase < sim.running->cluster_waits)
         sim_sleep(&sim.cluster_phase);
@@ -160,7 +163,8 @@ void sim_leave_barriers(void) {
     for (int name = 0; name < NAMED_BARRIERS && !sim.running->warp->live; name++)
         if (sim.running->block->named[name].arrived)
             try_to_complete(&sim.running->block->named[name]);
-    if (sim.running->cluster_arrivals <= sim.cluster_phase)
+    const sim_thread *self = sim.running;
+    if ((sim.arrives_at_wait ? self->cluster_waits : self->cluster_arrivals) <= sim.cluster_phase)
         count_in_cluster();
 }
 

@@ -111,30 +111,9 @@ void sim_wait_for_copies(uint32_t pending_groups) {
     sim_drain(&sim.running->copies, pending_groups);
 }
 
-typedef struct {
-    sim_work work;
-    uint32_t barrier;
-    sim_queue copies;
-} awaited_copies;
-
 static void finish_all(sim_queue *queue) {
     while (queue->first)
         finish_after(queue, NULL);
-}
-
-static void deliver_awaited(sim_work *work) {
-    awaited_copies *self = (awaited_copies *)work;
-    finish_all(&self->copies);
-    sim_mbarrier_add(self->barrier, -1, 0);
-}
-
-void sim_mbarrier_await_copies(uint32_t barrier) {
-    awaited_copies *self = sim_allocate(sizeof *self);
-    self->barrier = barrier;
-    self->copies = sim.running->copies;
-    sim.running->copies.first = NULL;
-    sim_mbarrier_add(barrier, 1, 0);
-    sim_enqueue(&sim.transfers, &self->work, deliver_awaited);
 }
 
 /* ---- TMA ---- */

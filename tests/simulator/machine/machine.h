@@ -81,7 +81,6 @@ void sim_mbarrier_wait(uint32_t address, uint32_t parity);
 void sim_copy(uint32_t to, const void *from, uint32_t bytes);
 void sim_commit_copies(void);
 void sim_wait_for_copies(uint32_t pending_groups);
-void sim_mbarrier_await_copies(uint32_t barrier);
 
 /* st.async and cp.async.bulk: whole units of 16 bytes, counted at the receiver's barrier. */
 void sim_send(uint32_t to, const void *from, uint32_t bytes, uint32_t barrier);

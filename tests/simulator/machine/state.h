@@ -17,7 +17,7 @@ enum {
     MAX_WARPS = MAX_THREADS / LANES,
     MAX_BLOCKS = 8,
     NAMED_BARRIERS = 16,
-    REGISTER_SETS = 3,
+    REGISTER_SETS = 4,
     STACK_BYTES = (256 << 10) + 1088, /* the odd size spreads stacks over the cache's sets */
     SHARED_START = 1024,              /* as on Hopper, which keeps what lies below for itself */
     ADDRESS_MASK = (1 << SIM_RANK_SHIFT) - 1,
@@ -83,6 +83,9 @@ typedef struct {
     char *stacks, *shared;
     sim_block blocks[MAX_BLOCKS];
     uint32_t live_threads, cluster_phase, cluster_absentees;
+    /* A thread counts at the cluster's barrier when it waits, as under racecheck, and not when it
+     * arrives. Each way shows other faults, so each cluster draws one. */
+    bool arrives_at_wait;
     sim_queue transfers; /* those that end at an mbarrier */
     bool is_deadlocked;
     jmp_buf abandon;

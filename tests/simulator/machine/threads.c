@@ -142,6 +142,7 @@ static void run_cluster(uint32_t first_block) {
     }
     sim.live_threads = sim.cluster_absentees = sim.launch->cluster_blocks * sim.launch->threads;
     sim.cluster_phase = 0;
+    sim.arrives_at_wait = test_one_in(&sim.rng, 2);
     shuffle(order, warps);
     while (sim.live_threads > 0 || sim.transfers.first) {
         if (test_one_in(&sim.rng, TURNS_PER_SHUFFLE))

@@ -4,15 +4,8 @@
 
 enum { SWIZZLE_BYTES = 1024, RESERVED_BYTES = 1024 /* by the driver, for each block */ };
 
-/* See load_scales.cuh. */
 int tcmm_grouped_b_offset(const tcmm_variant *variant, const tcmm_grouped_layout *layout) {
-    const tcmm_wgmma_grouped_columns *columns = variant->own_columns;
-    const int boxes = variant->tile_m / TCMM_WGMMA_ROWS;
-    const int scales = TCMM_GROUPED_HAS_SCALES(columns->operands)
-                           ? (int)tcmm_round_up(variant->tile_n, 32) +
-                                 (layout->has_row_scales ? variant->tile_m : 32)
-                           : 0;
-    return (int)tcmm_round_up(boxes * layout->box_bytes + scales * (int)sizeof(float),
+    return (int)tcmm_round_up(variant->tile_m / TCMM_WGMMA_ROWS * (int64_t)layout->box_bytes,
                               SWIZZLE_BYTES);
 }
 
@@ -25,9 +18,14 @@ static int inbox_bytes(const tcmm_plan *plan) {
 
 int tcmm_grouped_shared_bytes(const tcmm_plan *plan, int slots) {
     const tcmm_wgmma_grouped_config *config = tcmm_grouped_config_of(plan);
+    const tcmm_variant *variant = &tcmm_variants[plan->variant];
+    const tcmm_wgmma_grouped_columns *columns = variant->own_columns;
+    const int chunk_bytes = TCMM_GROUPED_CHUNK_BYTES(
+        columns->operands, columns->upright, variant->tile_m / TCMM_WGMMA_ROWS / columns->consumers,
+        variant->tile_n);
     return TCMM_WGMMA_BARRIER_BYTES + config->stages * config->stage_bytes +
-           4 * tcmm_grouped_columns_of(plan)->consumers * slots * TCMM_WGMMA_SLOT_BYTES +
-           inbox_bytes(plan) + config->scale_buffer_bytes;
+           columns->consumers * (4 * slots * TCMM_WGMMA_SLOT_BYTES + 2 * chunk_bytes) +
+           inbox_bytes(plan);
 }
 
 int tcmm_grouped_shared_limit(const tcmm_plan *plan, const tcmm_facts *facts) {
@@ -38,20 +36,12 @@ int tcmm_grouped_shared_limit(const tcmm_plan *plan, const tcmm_facts *facts) {
 bool tcmm_grouped_fit_stages(tcmm_plan *plan, const tcmm_grouped_layout *layout,
                              const tcmm_facts *facts) {
     const tcmm_wgmma_grouped_columns *columns = tcmm_grouped_columns_of(plan);
-    const bool has_vectors =
-        columns->upright &&
-        tcmm_ceil_div(layout->product.k, layout->step_k) % TCMM_VECTOR_SCALES == 0;
     /* More than this only crowd memory, which then serves the SMs unevenly. */
-    const int most = layout->a == TCMM_LOAD_RECORDS ? 8
-                     : has_vectors                  ? TCMM_SCALE_BUFFER_STAGES
-                                                    : 6;
+    const int most = layout->a == TCMM_LOAD_RECORDS ? 8 : 6;
     tcmm_wgmma_grouped_config *config = (tcmm_wgmma_grouped_config *)&plan->config;
     config->stage_bytes =
         tcmm_grouped_b_offset(&tcmm_variants[plan->variant], layout) +
         TCMM_GROUPED_B_PANELS(columns->operands) * plan->tiling.width * TCMM_PANEL_BYTES;
-    config->scale_buffer_bytes = has_vectors * TCMM_SCALE_BUFFERS *
-                                 tcmm_variants[plan->variant].tile_n *
-                                 (int)sizeof(float[TCMM_VECTOR_SCALES]);
     config->stages = 0;
     const int room =
         tcmm_grouped_shared_limit(plan, facts) - tcmm_grouped_shared_bytes(plan, config->slots);
@@ -78,4 +68,11 @@ int64_t tcmm_grouped_most_tiles(const tcmm_plan *plan, const tcmm_grouped_layout
     return tcmm_grouped_row_clusters(plan, layout) *
            (layout->cut == TCMM_CUTS_COLS ? tcmm_min(across + product->batch, product->n)
                                           : across * product->batch);
+}
+
+/* Groups are unknown by then. Blocks that share weights would only ask for them twice. */
+bool tcmm_grouped_prefetches(const tcmm_plan *plan, const tcmm_grouped_layout *layout) {
+    return !plan->constant_b && layout->a <= TCMM_LOAD_RECORDS &&
+           layout->cut == TCMM_CUTS_NOTHING &&
+           layout->product.n <= tcmm_grouped_config_of(plan)->tile_cols;
 }

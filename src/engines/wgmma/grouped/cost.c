@@ -3,31 +3,41 @@
 #include "engines/wgmma/grouped/grouped.h"
 #include "plan/model.h"
 
-/* Times are in SM clocks, and rates in bytes a clock. They are fitted to an H100. */
+/* Times are in SM clocks, and rates in bytes a clock. They are fitted to an H100 and an H200. */
 enum {
-    START_CLOCKS = 6000,    /* from the launch to the first stage, and from the last to the exit */
-    SHARING_CLOCKS = 400,   /* more, if two blocks must meet before they load */
-    LOAD_LATENCY = 1650,    /* of a stage, when memory is busy */
+    START_CLOCKS = 2700,    /* from the launch to the first stage */
+    PREFETCH_CLOCKS = 1050, /* less, if the first weights are prefetched */
+    EARLY_CLOCKS = 400,     /* less, if they are constant and blocks are small; see start_clocks */
+    SHARING_CLOCKS = 250,   /* more, if two blocks must meet before they load */
+    LOAD_LATENCY = 1850,    /* of a stage, when memory is busy */
     SHARED_RATE = 128,      /* of one SM's shared memory */
-    SCALED_PERCENT = 115,   /* of its time with block scales, which also cost clock speed */
-    STORE_RATE = 36,        /* of one SM's stores */
-    SM_LOAD_RATE = 56,      /* from L2 into one SM */
-    L2_RATE_PER_SM = 45,    /* when all of them load */
+    SCALED_PERCENT = 117,   /* of its time with block scales, which also cost clock speed */
+    SM_LOAD_RATE = 90,      /* from L2 into one SM */
+    L2_RATE_PER_SM = 41,    /* when all of them load */
     FETCH_RATE = 12,        /* through one SM's registers */
-    WIDEN_CLOCKS = 235,     /* of an SM's schedulers, for a box of quantised weights */
-    WIDEN_LATENCY = 320,    /* of the same, in one warpgroup */
-    SYMMETRIC_PERCENT = 76, /* of those two, in the loop for symmetric int4 */
-    UNHIDDEN_PERCENT = 77,  /* of wgmma's time, which widening does not hide */
-    PROMOTE_LATENCY = 200,  /* between a warpgroup's wgmmas, beyond the additions */
-    EXCHANGE_LATENCY = 1000,
+    GATHER_RATE = 22,       /* by its two gathering warps */
+    WIDEN_CLOCKS = 210,     /* of an SM's schedulers, for a box of quantised weights */
+    WIDEN_LATENCY = 355,    /* of the same, in one warpgroup */
+    SYMMETRIC_PERCENT = 82, /* of those two, in the loop for symmetric int4 */
+    UNHIDDEN_PERCENT = 71,  /* of wgmma's time, which widening does not hide */
+    PROMOTE_LATENCY = 230,  /* between a warpgroup's wgmmas, beyond the additions */
+    TWO_BOXES_PERCENT = 78, /* of that, if two boxes start at once */
+    SCALES_CLOCKS = 105,    /* of a consumer's step, for taking its block scales */
+    SLICE_CLOCKS = 630,     /* of an upright kernel's consumer, for a step of one slice */
+    TILE_CLOCKS = 1950,     /* from a tile's last step on, beyond its stores */
+    UPRIGHT_TILE_CLOCKS = 1150,
+    STORE_RATE = 14, /* of one SM's stores */
+    UPRIGHT_STORE_RATE = 39,
+    EXCHANGE_LATENCY = 1150,
     EXCHANGE_PER_BLOCK = 190,
-    EXCHANGE_RATE = 10,       /* from one SM to the others of its cluster */
-    GATE_RATE = 8,            /* elements, bound by the special function unit */
-    MEMORY_PERCENT = 92,      /* of its nominal rate */
+    EXCHANGE_RATE = 9,   /* from one SM to the others of its cluster */
+    GATE_RATE = 8,       /* elements, bound by the special function unit */
+    MEMORY_PERCENT = 97, /* of its nominal rate */
+    TOKENS_PERCENT = 11, /* of what a byte of weights costs memory, for one of tokens from L2 */
     CROWDED_BYTES = 96 << 10, /* of weights in flight to an SM, beyond which memory slows */
-    CROWDED_PERCENT = 9,      /* by this much when they are doubled */
-    REREAD_PERCENT = 7,       /* of a group's weights, which a second tile misses in L2 */
-    TAIL_PERCENT = 22, /* of a tile, by which the last block is late where groups cut columns */
+    CROWDED_PERCENT = 10,     /* by this much when they are doubled */
+    REREAD_PERCENT = 9,       /* of a group's weights, which a second tile misses in L2 */
+    TAIL_PERCENT = 48, /* of a tile, by which the last block is late where groups cut columns */
     LOADED_CLOCK_PERCENT = 86
 };
 
@@ -61,10 +71,16 @@ static likely_tiles likely_tiles_of(const tcmm_plan *plan, const tcmm_grouped_la
                               ? cols + grain / 2
                               : ceil(cols / grain) * grain;
     likely.width = tcmm_smaller(padded / likely.tile_cols, plan->tiling.width);
-    if (tcmm_grouped_columns_of(plan)
-            ->upright) /* each consumer multiplies a slice, even of nothing */
-        likely.width = tcmm_larger(likely.width, 2 * TCMM_WGMMA_ROWS);
     return likely;
+}
+
+/* An upright tile is one or two grains wide. Over several waves, the busiest block has more than
+ * its share of the wider ones. */
+static double upright_width(const tcmm_plan *plan, const likely_tiles *likely, double waves) {
+    const double grain = tcmm_grouped_grain(tcmm_grouped_columns_of(plan));
+    const double mean = tcmm_larger(likely->width, grain);
+    const double widest = ceil(mean / grain) * grain;
+    return waves <= 1 ? widest : (mean + widest) / 2;
 }
 
 /* The work of widening a box, beside that of most loops. */
@@ -75,14 +91,13 @@ static double widening_share(const tcmm_wgmma_grouped_columns *columns,
     return TCMM_GROUPED_B_PANELS(columns->operands) > 1;
 }
 
-/* With block scales, shared memory also serves the scales, and TMA's writes have no time to hide
- * in. */
+/* With block scales along the columns, shared memory also serves those, and TMA's writes have no
+ * time to hide in. */
 static double shared_bytes(const tcmm_wgmma_grouped_columns *columns, double boxes, double a_bytes,
                            double b_bytes) {
-    if (columns->operands != TCMM_OPERANDS_BLOCKS)
+    if (columns->operands != TCMM_OPERANDS_BLOCKS || columns->upright)
         return a_bytes + boxes * b_bytes;
-    const double reads =
-        columns->upright ? (1 + boxes) * b_bytes : a_bytes + (boxes + columns->consumers) * b_bytes;
+    const double reads = a_bytes + (boxes + columns->consumers) * b_bytes;
     return (reads + a_bytes + b_bytes) * SCALED_PERCENT / 100;
 }
 
@@ -99,24 +114,35 @@ static double busy_clocks(const tcmm_plan *plan, const tcmm_grouped_layout *layo
     const double shared = shared_bytes(columns, boxes, a_bytes, b_bytes) / SHARED_RATE;
     const double fetched = (layout->a == TCMM_LOAD_FETCHED ? a_bytes : 0) +
                            (layout->b == TCMM_LOAD_FETCHED ? b_bytes : 0);
-    const double loads = tcmm_larger((a_bytes + b_bytes) / SM_LOAD_RATE, fetched / FETCH_RATE);
+    const double gathered = layout->b == TCMM_LOAD_GATHERED ? b_bytes : 0;
+    const double loads = tcmm_larger((a_bytes + b_bytes) / SM_LOAD_RATE,
+                                     tcmm_larger(fetched / FETCH_RATE, gathered / GATHER_RATE));
     return tcmm_larger(tcmm_larger(tcmm_larger(tensor, widening), shared), loads);
 }
 
-/* What it takes however idle the SM is: a consumer's own chain of work, or the wait for a stage. */
+/* A consumer's own chain of work in a step. */
+static double chain_clocks(const tcmm_variant *variant, const tcmm_grouped_layout *layout,
+                           double width) {
+    const tcmm_wgmma_grouped_columns *columns = variant->own_columns;
+    if (columns->upright)
+        return width / tcmm_grouped_grain(columns) * SLICE_CLOCKS;
+    const double tensor = TCMM_GROUPED_B_PANELS(columns->operands) * 2 * width;
+    const bool takes_two = layout->loop_flags >= TCMM_LOOP_OF_BOX_SCALES &&
+                           width <= TCMM_WIDEST_FOR_TWO_BOXES(variant->tile_m);
+    double box = WIDEN_LATENCY * widening_share(columns, layout);
+    if (columns->operands == TCMM_OPERANDS_W4)
+        box += tensor * UNHIDDEN_PERCENT / 100;
+    else if (variant->input == TCMM_INPUT_FP8 || columns->operands == TCMM_OPERANDS_W8)
+        box +=
+            tensor + 0.75 * width + PROMOTE_LATENCY * (takes_two ? TWO_BOXES_PERCENT / 100.0 : 1);
+    return box * variant->tile_m / TCMM_WGMMA_ROWS / columns->consumers +
+           TCMM_GROUPED_HAS_SCALES(columns->operands) * SCALES_CLOCKS;
+}
+
+/* What a step takes however idle the SM is: that chain, or the wait for a stage. */
 static double serial_clocks(const tcmm_plan *plan, const tcmm_grouped_layout *layout,
                             double width) {
-    const tcmm_variant *variant = &tcmm_variants[plan->variant];
-    const tcmm_wgmma_grouped_columns *columns = variant->own_columns;
-    const double rows = columns->upright ? width : variant->tile_m;
-    const double cols = columns->upright ? variant->tile_m : width;
-    const double tensor = TCMM_GROUPED_B_PANELS(columns->operands) * 2 * cols;
-    double chain = WIDEN_LATENCY * widening_share(columns, layout);
-    if (columns->operands == TCMM_OPERANDS_W4)
-        chain += tensor * UNHIDDEN_PERCENT / 100;
-    else if (variant->input == TCMM_INPUT_FP8 || columns->operands == TCMM_OPERANDS_W8)
-        chain += tensor + 0.75 * cols + PROMOTE_LATENCY;
-    return tcmm_larger(ceil(rows / TCMM_WGMMA_ROWS / columns->consumers) * chain,
+    return tcmm_larger(chain_clocks(&tcmm_variants[plan->variant], layout, width),
                        (double)LOAD_LATENCY / (tcmm_grouped_config_of(plan)->stages - 1));
 }
 
@@ -150,7 +176,17 @@ static double weight_bytes(const tcmm_grouped_layout *layout) {
     return (double)layout->box_bytes / TCMM_WGMMA_ROWS / layout->step_k;
 }
 
-/* `share` is the tiles that a block has on average. */
+static double epilogue_clocks(const tcmm_plan *plan, const tcmm_grouped_product *grouped,
+                              const tcmm_grouped_layout *layout, const likely_tiles *likely) {
+    const bool upright = tcmm_grouped_columns_of(plan)->upright;
+    const double elements =
+        layout->tile_rows * likely->width / tcmm_grouped_config_of(plan)->cluster_k;
+    return (upright ? UPRIGHT_TILE_CLOCKS : TILE_CLOCKS) +
+           elements * (output_bytes(grouped) / (upright ? UPRIGHT_STORE_RATE : STORE_RATE) +
+                       (layout->gate_layout ? 1.0 / GATE_RATE : 0));
+}
+
+/* Up to its last epilogue. `share` is the tiles that a block has on average. */
 static double busiest_clocks(const tcmm_plan *plan, const tcmm_grouped_product *grouped,
                              const tcmm_grouped_layout *layout, const likely_tiles *likely,
                              double share) {
@@ -160,13 +196,10 @@ static double busiest_clocks(const tcmm_plan *plan, const tcmm_grouped_product *
     if (tiles_of_sm > 1 &&
         tiles_of_sm < config->blocks_per_sm) /* some SMs get more than their share */
         tiles_of_sm += (config->blocks_per_sm - tiles_of_sm) / 3;
-    const double epilogue =
-        layout->tile_rows * likely->width / config->cluster_k *
-        (output_bytes(grouped) / STORE_RATE + (layout->gate_layout ? 1.0 / GATE_RATE : 0));
     return ceil(likely->steps / config->cluster_k) *
                tcmm_larger(tiles_of_sm * busy_clocks(plan, layout, likely->width),
                            waves * serial_clocks(plan, layout, likely->width)) +
-           waves * epilogue;
+           (waves - 1) * epilogue_clocks(plan, grouped, layout, likely);
 }
 
 static double memory_bytes(const tcmm_grouped_product *grouped, const tcmm_grouped_layout *layout,
@@ -182,6 +215,14 @@ static double memory_bytes(const tcmm_grouped_product *grouped, const tcmm_group
            matrices * (double)product->m * (double)product->n * output_bytes(grouped);
 }
 
+/* A block that needs a whole SM cannot load early there while the previous kernel has a block on
+ * it, nor let the next kernel do so. Timing a product alone hardly shows that. */
+static double start_clocks(const tcmm_plan *plan, const tcmm_grouped_layout *layout) {
+    const bool loads_early = plan->constant_b && tcmm_grouped_config_of(plan)->blocks_per_sm > 1;
+    return START_CLOCKS - tcmm_grouped_prefetches(plan, layout) * PREFETCH_CLOCKS -
+           loads_early * EARLY_CLOCKS + (plan->tiling.cluster_m > 1) * SHARING_CLOCKS;
+}
+
 static double eighth_power(double x) {
     return tcmm_fourth_power(x * x);
 }
@@ -190,11 +231,13 @@ double tcmm_wgmma_grouped_us(const tcmm_plan *plan, const tcmm_grouped_product *
                              const tcmm_grouped_layout *layout, const tcmm_facts *facts) {
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
     const tcmm_wgmma_grouped_config *config = tcmm_grouped_config_of(plan);
-    const likely_tiles likely = likely_tiles_of(plan, layout);
+    likely_tiles likely = likely_tiles_of(plan, layout);
     const double sharing = plan->tiling.cluster_m;
     const double clusters =
         likely.groups * likely.tile_cols * (double)tcmm_grouped_row_clusters(plan, layout);
     const double wave = (double)tcmm_grouped_wave(plan, facts);
+    if (tcmm_grouped_columns_of(plan)->upright)
+        likely.width = upright_width(plan, &likely, clusters / wave);
     const double busiest = busiest_clocks(plan, grouped, layout, &likely, clusters / wave);
 
     const double step_of_a = variant->tile_m * weight_bytes(layout) * layout->step_k;
@@ -205,9 +248,11 @@ double tcmm_wgmma_grouped_us(const tcmm_plan *plan, const tcmm_grouped_product *
     const double mhz = facts->clock_mhz * (LOADED_CLOCK_PERCENT / 100.0);
     const double in_flight = tcmm_smaller(clusters, wave) * tcmm_grouped_cluster(plan) *
                              config->stages * step_of_a / facts->sms;
+    const double tokens = clusters * likely.steps * step_of_b * TOKENS_PERCENT / 100;
     const double memory =
-        memory_bytes(grouped, layout, &likely) / (facts->memory_gbps * (MEMORY_PERCENT * 10.0)) *
-        mhz * (1 + tcmm_larger(in_flight / CROWDED_BYTES - 1, 0) * CROWDED_PERCENT / 100);
+        (memory_bytes(grouped, layout, &likely) + tokens) /
+        (facts->memory_gbps * (MEMORY_PERCENT * 10.0)) * mhz *
+        (1 + tcmm_larger(in_flight / CROWDED_BYTES - 1, 0) * CROWDED_PERCENT / 100);
 
     const double sums = variant->tile_m * likely.width * sizeof(float);
     const double exchange =
@@ -217,7 +262,8 @@ double tcmm_wgmma_grouped_us(const tcmm_plan *plan, const tcmm_grouped_product *
     /* Limits that are close to each other add up a little. */
     const double limit =
         sqrt(sqrt(sqrt(eighth_power(busiest) + eighth_power(l2) + eighth_power(memory))));
-    return (START_CLOCKS + (sharing > 1 ? SHARING_CLOCKS : 0) + limit + exchange +
+    return (start_clocks(plan, layout) + limit + exchange +
+            epilogue_clocks(plan, grouped, layout, &likely) +
             lateness(plan, layout, &likely, clusters, wave)) /
            mhz;
 }

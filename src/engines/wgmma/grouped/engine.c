@@ -55,7 +55,8 @@ static bool fits_upright(const tcmm_grouped_product *grouped, const tcmm_grouped
                             : out->activation == TCMM_NO_ACTIVATION;
     return has_activation && !layout->has_row_scales && tcmm_maps_output(&layout->product) &&
            !out->c.data && out->bias.col_stride == 0 && !grouped->preactivation.data &&
-           !grouped->gate.preactivation.data;
+           !grouped->gate.preactivation.data &&
+           (!grouped->a_rows || grouped->source_rows <= TCMM_UPRIGHT_SOURCE_ROWS);
 }
 
 /* A gate needs a second accumulator, and a gather a register for each 8 columns. */
@@ -72,7 +73,7 @@ static bool supports(const tcmm_grouped_search *search, const tcmm_variant *vari
     const tcmm_wgmma_grouped_columns *columns = variant->own_columns;
     const tcmm_grouped_product *grouped = &search->grouped;
     if (!takes_operands(search, variant) || grouped->product.k == 0 ||
-        tcmm_outgrows_s32(&grouped->product))
+        tcmm_outgrows_s32(&grouped->product) || tcmm_has_far_scales(search->op))
         return false;
     const tcmm_grouped_layout layout = tcmm_grouped_layout_of(variant, grouped);
     const bool is_awkward = layout.a == TCMM_LOAD_FETCHED || layout.b == TCMM_LOAD_FETCHED ||
@@ -111,12 +112,11 @@ static void offer_clusters(tcmm_grouped_search *search, const tcmm_grouped_layou
         offer_cluster(search, layout, plan, 1, cluster_k);
 }
 
-/* Room for all of an upright tile's stores costs a stage, which a long k needs more. */
-static int least_slots(const tcmm_wgmma_grouped_columns *columns,
-                       const tcmm_grouped_layout *layout) {
-    enum { LONG_STEPS = 32 };
-    return columns->upright && layout->product.k / layout->step_k < LONG_STEPS ? TCMM_UPRIGHT_SLOTS
-                                                                               : 1;
+/* An upright kernel's slots hold a whole tile of d. */
+static int least_slots(const tcmm_plan *plan, const tcmm_grouped_layout *layout) {
+    const tcmm_wgmma_grouped_columns *columns = tcmm_grouped_columns_of(plan);
+    const int slices = plan->tiling.width / tcmm_grouped_grain(columns);
+    return columns->upright ? slices * layout->tile_rows / TCMM_WGMMA_ROWS : 1;
 }
 
 /* Under a limit on SMs a block has one to itself, since nothing says where a second would go. */
@@ -134,7 +134,7 @@ static void offer_width(tcmm_grouped_search *search, const tcmm_grouped_layout *
     for (int blocks = plan.sms < search->facts->sms ? 1 : columns->blocks_per_sm; blocks > 0;
          blocks--) {
         *(tcmm_wgmma_grouped_config *)&plan.config = (tcmm_wgmma_grouped_config){
-            .tile_cols = tile_cols, .blocks_per_sm = blocks, .slots = least_slots(columns, layout)};
+            .tile_cols = tile_cols, .blocks_per_sm = blocks, .slots = least_slots(&plan, layout)};
         offer_clusters(search, layout, plan);
     }
 }

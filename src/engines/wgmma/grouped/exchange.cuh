@@ -1,7 +1,7 @@
 /* Adding up the sums of a cluster that splits k.
  *
  * The tile's pairs of columns are dealt to the blocks. Each block sends every pair to its owner's
- * inbox, which follows the slots in shared memory, and then finishes its own as a narrow tile. */
+ * inbox, which lies last in shared memory, and then finishes its own as a narrow tile. */
 #pragma once
 
 #include "engines/wgmma/grouped/queue.cuh"
@@ -16,7 +16,8 @@ TCMM_DEVICE uint32_t inbox_barrier(void) {
 /* The swizzle spreads the four pairs of a fragment over the banks. */
 TCMM_DEVICE uint32_t inbox_address(const tcmm_wgmma_params *p, uint32_t warp, uint32_t first_pair,
                                    uint32_t pair) {
-    return slots_start(p, CONSUMER_WARPS) + (first_pair + pair) * PAIR_BYTES +
+    return slots_start(p, CONSUMER_WARPS) + CONSUMERS * 2 * CHUNK_BYTES +
+           (first_pair + pair) * PAIR_BYTES +
            (warp * ACCS * 8 + (lane_index() / 4 ^ pair % 4 * 2)) * 16;
 }
 

@@ -7,6 +7,8 @@
 
 enum {
     GATHER_ROUNDS = TILE_N / 8,
+    SOURCES_IN_WORD = UPRIGHT ? 2 : 1, /* see TCMM_UPRIGHT_SOURCE_ROWS */
+    SOURCE_WORDS = GATHER_ROUNDS / SOURCES_IN_WORD,
     ROUNDS_AT_ONCE = 5 /* between branches, each of which holds up the next copy */
 };
 
@@ -22,7 +24,7 @@ TCMM_DEVICE void announce_gathered(const tcmm_wgmma_params *p, uint32_t stage, u
 
 /* A source outside b gives zeros. k ends on a multiple of 16 bytes. */
 TCMM_DEVICE void gather_panel(const tcmm_wgmma_grouped_params *g,
-                              const uint32_t sources[GATHER_ROUNDS], int cols, int k, uint32_t to) {
+                              const uint32_t sources[SOURCE_WORDS], int cols, int k, uint32_t to) {
     const tcmm_product *product = &g->core.product;
     const int byte = k * ELEMENT_BYTES + lane_index() % 8 * 16;
     const uint32_t rows = byte < (int)product->k * ELEMENT_BYTES ? g->source_rows : 0;
@@ -32,7 +34,9 @@ TCMM_DEVICE void gather_panel(const tcmm_wgmma_grouped_params *g,
     for (int round = 0; round < GATHER_ROUNDS; round++) {
         if (round % ROUNDS_AT_ONCE == 0 && 8 * round >= cols)
             break;
-        const uint32_t source = opaque(sources[round]); /* or each address would be kept */
+        const uint32_t word =
+            opaque(sources[round / SOURCES_IN_WORD]); /* or each address would be kept */
+        const uint32_t source = SOURCES_IN_WORD == 1 ? word : word >> round % 2 * 16 & 0xffff;
         async_copy_or_clear(to + round * 8 * TCMM_PANEL_BYTES, first + (uint64_t)source * row_bytes,
                             source >= rows, 8 * round < cols);
     }
@@ -47,11 +51,16 @@ TCMM_DEVICE void gather_b(const tcmm_wgmma_grouped_params *g, grouped_tile tile,
     const int row = (int)(opaque(threadIdx.x) / 8 % 8); /* in a round */
     const uint32_t offset = p->b.offset + row * TCMM_PANEL_BYTES + (lane_index() % 8 ^ row) * 16;
     /* In registers, since shuffles and shared memory are slow while wgmma runs. */
-    uint32_t sources[GATHER_ROUNDS];
+    uint32_t sources[SOURCE_WORDS];
     const int32_t *first_source = g->gathered + tile.col + row;
 #pragma unroll
-    for (int round = 0; round < GATHER_ROUNDS; round++)
-        sources[round] = 8 * round < tile.cols - row ? first_source[8 * round] : ~0U;
+    for (int round = 0; round < GATHER_ROUNDS; round++) {
+        const uint32_t source = 8 * round < tile.cols - row ? first_source[8 * round] : ~0U;
+        uint32_t *word = &sources[round / SOURCES_IN_WORD];
+        const uint32_t kept =
+            SOURCES_IN_WORD == 1 ? source : min(source, (uint32_t)TCMM_UPRIGHT_SOURCE_ROWS);
+        *word = round % SOURCES_IN_WORD ? *word | kept << 16 : kept;
+    }
     uint32_t pending = 0;
 #pragma unroll 1
     for (int k = tile.first_k; k < tile.end_k; ring_advance(p, at)) {

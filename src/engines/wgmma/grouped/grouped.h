@@ -13,7 +13,7 @@ typedef struct tcmm_wgmma_grouped_columns {
     tcmm_grouped_operands operands;
     tcmm_wgmma_mode mode;
     bool splits_k; /* it is only for groups along k, of 16-bit MN-major operands */
-    bool upright;  /* see upright.cuh */
+    bool upright;  /* see upright/consume.cuh */
 } tcmm_wgmma_grouped_columns;
 
 static inline bool tcmm_grouped_is_coarse(const tcmm_wgmma_grouped_columns *columns) {
@@ -21,7 +21,7 @@ static inline bool tcmm_grouped_is_coarse(const tcmm_wgmma_grouped_columns *colu
 }
 
 static inline int tcmm_grouped_grain(const tcmm_wgmma_grouped_columns *columns) {
-    return TCMM_GROUPED_GRAIN(tcmm_grouped_is_coarse(columns));
+    return TCMM_GROUPED_GRAIN(columns->splits_k, columns->upright);
 }
 
 static inline const tcmm_wgmma_grouped_columns *tcmm_grouped_columns_of(const tcmm_plan *plan) {
@@ -33,8 +33,7 @@ typedef struct __attribute__((may_alias)) {
     int cluster_k; /* blocks that split a tile's k */
     int blocks_per_sm;
     int stages, stage_bytes;
-    int scale_buffer_bytes; /* of the buffers for vectors of scales, if it has them */
-    int slots;              /* for each consumer warp, at least */
+    int slots; /* for each consumer warp, at least */
 } tcmm_wgmma_grouped_config;
 
 static inline const tcmm_wgmma_grouped_config *tcmm_grouped_config_of(const tcmm_plan *plan) {
@@ -60,7 +59,7 @@ typedef struct {
     int step_k;
     int box_bytes; /* of 64 rows of a in a stage */
     int loop_flags;
-    bool has_row_scales;  /* as in the params */
+    bool has_row_scales;  /* a's block scales differ within a box */
     bool has_own_weights; /* in each group or batch item */
 } tcmm_grouped_layout;
 
@@ -106,6 +105,9 @@ static inline int tcmm_grouped_cluster(const tcmm_plan *plan) {
 
 /* The most clusters that run at once. */
 int64_t tcmm_grouped_wave(const tcmm_plan *plan, const tcmm_facts *facts);
+
+/* Whether blocks bring their first weights into L2 before the previous kernel ends. */
+bool tcmm_grouped_prefetches(const tcmm_plan *plan, const tcmm_grouped_layout *layout);
 
 /* The clusters that cover the rows, and the most tiles that they can have in all. */
 int64_t tcmm_grouped_row_clusters(const tcmm_plan *plan, const tcmm_grouped_layout *layout);

@@ -110,10 +110,11 @@ static void describe_epilogue(const tcmm_grouped_product *grouped,
         tcmm_has_vector_columns(&params->of_acc[1].preactivation, product->m);
 }
 
-static bool has_vectors(const tcmm_view *scales) {
-    return scales->data && scales->dtype == TCMM_F32 && scales->col_stride == 1 &&
-           (uintptr_t)scales->data % sizeof(float[TCMM_VECTOR_SCALES]) == 0 &&
-           (scales->row_stride | scales->batch_stride) % TCMM_VECTOR_SCALES == 0;
+static bool has_f32_scales(const tcmm_wgmma_grouped_params *params,
+                           tcmm_grouped_operands operands) {
+    return params->of_acc[0].quantisation.blocks.view.dtype == TCMM_F32 &&
+           params->of_acc[1].quantisation.blocks.view.dtype == TCMM_F32 &&
+           (params->b_scales.view.dtype == TCMM_F32 || operands != TCMM_OPERANDS_BLOCKS);
 }
 
 static tcmm_wgmma_operand operand_of(tcmm_grouped_load load, int rows) {
@@ -129,6 +130,7 @@ static tcmm_wgmma_operand operand_of(tcmm_grouped_load load, int rows) {
 static void describe_loads(const tcmm_plan *plan, const tcmm_grouped_layout *layout,
                            tcmm_wgmma_grouped_params *params) {
     enum { FETCHING_WARPS = 4 };
+    enum { PREFETCHED_BYTES = 48 << 10 }; /* by an SM; more only delays its loads */
     tcmm_wgmma_params *core = &params->core;
     const tcmm_product *product = &layout->product;
     const tcmm_variant *variant = &tcmm_variants[plan->variant];
@@ -142,16 +144,18 @@ static void describe_loads(const tcmm_plan *plan, const tcmm_grouped_layout *lay
     core->b.span = tcmm_span_of(&product->b, params->source_rows, product->k, product->batch,
                                 tcmm_view_bytes(&product->b));
     core->b.runs_down = tcmm_runs_down(&product->b);
-    /* With a gather, a's warp may have scales to load too. */
-    core->a.is_early = plan->constant_b && core->a.tma_rows && !params->gathered;
-    core->admits_late = core->a.is_early;
+    core->a.is_early = plan->constant_b && core->a.tma_rows;
+    if (tcmm_grouped_prefetches(plan, layout))
+        params->prefetched_steps =
+            PREFETCHED_BYTES /
+            (core->b.offset * (uint32_t)tcmm_grouped_config_of(plan)->blocks_per_sm);
+    core->admits_late = core->a.is_early || params->prefetched_steps;
     /* The loading warp gets few turns beside an upright kernel's additions, so it has few boxes. */
     const bool upright = tcmm_grouped_columns_of(plan)->upright;
     params->wide_box = upright ? (uint32_t)plan->tiling.width : TCMM_WGMMA_ROWS;
     params->narrow_box = upright ? TCMM_WGMMA_ROWS : plan->tiling.width == 8 ? 8 : 16;
     params->full_arrivals = (core->a.tma_rows != 0) + (core->b.tma_rows != 0) +
-                            TCMM_GROUPED_HAS_SCALES(tcmm_grouped_columns_of(plan)->operands) *
-                                TCMM_GROUPED_SCALE_ARRIVALS +
+
                             (layout->b == TCMM_LOAD_GATHERED ? TCMM_GROUPED_GATHER_WARPS : 0) +
                             (core->a.fetch_boxes || core->b.fetch_boxes ? FETCHING_WARPS : 0);
 }
@@ -216,8 +220,6 @@ void tcmm_wgmma_grouped_launch(const tcmm_plan *plan, const tcmm_grouped_product
         .cut = layout.cut,
         .groups = (uint32_t)product->batch,
         .record_bytes = (uint32_t)layout.box_bytes,
-        .has_row_scales = layout.has_row_scales,
-        .has_scale_vectors = config->scale_buffer_bytes && has_vectors(&grouped->a_blocks.view),
         .cluster_k = tcmm_divisor_of((uint32_t)config->cluster_k),
         .tile_cols = tcmm_divisor_of((uint32_t)config->tile_cols),
         .tile_rows = (uint32_t)layout.tile_rows,
@@ -226,6 +228,7 @@ void tcmm_wgmma_grouped_launch(const tcmm_plan *plan, const tcmm_grouped_product
         .gate_layout = layout.gate_layout};
     describe_loads(plan, &layout, &params);
     describe_epilogue(grouped, &params);
+    params.has_f32_scales = has_f32_scales(&params, columns->operands);
     const tcmm_map_recipe d_map = output_map(plan, &params);
     if (d_map.base && !columns->upright && config->cluster_k == 1 &&
         tcmm_grouped_shared_bytes(plan, 2) <= tcmm_grouped_shared_limit(plan, facts))

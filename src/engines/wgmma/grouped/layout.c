@@ -131,13 +131,6 @@ static bool varies_by_row(const tcmm_block_scales *scales) {
     return scales->row_shift == 0 && scales->view.row_stride != 0;
 }
 
-/* One copy brings all boxes' scales, but only of one type. */
-static bool needs_row_scales(const tcmm_grouped_product *grouped) {
-    const tcmm_block_scales *up = &grouped->quantisation.blocks;
-    const tcmm_block_scales *gate = grouped->gate.b.data ? &grouped->gate.quantisation.blocks : up;
-    return varies_by_row(up) || varies_by_row(gate) || up->view.dtype != gate->view.dtype;
-}
-
 tcmm_grouped_layout tcmm_grouped_layout_of(const tcmm_variant *variant,
                                            const tcmm_grouped_product *grouped) {
     const tcmm_wgmma_grouped_columns *columns = variant->own_columns;
@@ -146,7 +139,9 @@ tcmm_grouped_layout tcmm_grouped_layout_of(const tcmm_variant *variant,
                                   .step_k = TCMM_GROUPED_B_PANELS(columns->operands) *
                                             TCMM_PANEL_BYTES / tcmm_view_bytes(&grouped->product.a),
                                   .box_bytes = TCMM_WGMMA_BOX_BYTES,
-                                  .has_row_scales = needs_row_scales(grouped)};
+                                  .has_row_scales =
+                                      varies_by_row(&grouped->quantisation.blocks) ||
+                                      varies_by_row(&grouped->gate.quantisation.blocks)};
     if (grouped->grouping == TCMM_GROUP_SUM)
         lay_out_sum(columns, &layout);
     else

@@ -13,9 +13,9 @@
 #define TCMM_GROUPED_THREADS(consumers, mode) \
     (128 * (1 + (consumers) + TCMM_GROUPED_FETCHERS(mode)))
 
-/* Groups' columns are dealt to tiles in multiples of this. The grain is coarse where groups split
- * k, since b is then MN-major and comes in boxes of 64 columns, and in an upright kernel. */
-#define TCMM_GROUPED_GRAIN(is_coarse) ((is_coarse) ? 64 : 16)
+/* Groups' columns are dealt to tiles in multiples of this. Where groups split k, b is MN-major and
+ * comes in boxes of 64 columns. An upright kernel's two consumers take 64 each at a time. */
+#define TCMM_GROUPED_GRAIN(splits_k, upright) ((upright) ? 128 : (splits_k) ? 64 : 16)
 
 /* What a kernel's operands are, beyond its input type. */
 typedef enum {
@@ -29,9 +29,18 @@ typedef enum {
 #define TCMM_GROUPED_B_PANELS(operands) \
     ((operands) == TCMM_OPERANDS_W8 || (operands) == TCMM_OPERANDS_W4 ? 2 : 1)
 
-/* A stage holds a, then any scales (see load_scales.cuh), then b. */
+/* See scales.cuh. */
 #define TCMM_GROUPED_HAS_SCALES(operands) \
     ((operands) == TCMM_OPERANDS_BLOCKS || (operands) == TCMM_OPERANDS_W8)
+
+/* After the slots, each consumer has room for two chunks of b's scales; see scale_chunks.cuh. */
+#define TCMM_GROUPED_CHUNK_BYTES(operands, upright, accs, tile_n)        \
+    ((operands) == TCMM_OPERANDS_BLOCKS && !(upright)                    \
+         ? TCMM_SCALE_CHUNK_STEPS * (((tile_n) + 31) & -32) * 4 * (accs) \
+         : 0)
+
+/* See multiply_two_boxes. */
+#define TCMM_WIDEST_FOR_TWO_BOXES(tile_m) ((tile_m) > 128 ? 48 : 64)
 
 /* The main loops of each kind of kernel, as core.loop_flags. For FP8, bits 0 and 1 say that a and
  * b are e5m2. Two more loops are for e4m3 whose a has few scales. */
@@ -59,14 +68,11 @@ enum {
 
 enum {
     TCMM_GROUPED_GATHER_WARPS = 2,
-    TCMM_GROUPED_SCALE_ARRIVALS = 2 * 32,                  /* at each stage; see load_scales.cuh */
     TCMM_GROUPED_BUFFER_BYTES = 2 * TCMM_WGMMA_SLOT_BYTES, /* see store.cuh */
-    TCMM_UPRIGHT_SLOTS = 4, /* for each warp: a whole tile. Else it has one */
-    /* A vector holds a token's scales for four steps. Two buffers of them follow the slots, and
-     * last as long as the ring has no more than this many stages. */
-    TCMM_VECTOR_SCALES = 4,
-    TCMM_SCALE_BUFFERS = 2,
-    TCMM_SCALE_BUFFER_STAGES = 5,
+    TCMM_SCALE_CHUNK_STEPS = 4,
+    /* The most that an upright kernel gathers from: its gathering warps have registers only for
+     * indices of 16 bits. */
+    TCMM_UPRIGHT_SOURCE_ROWS = 0xffff,
     TCMM_GROUPED_CLIP = 1 << 30 /* see load_box in produce.cuh */
 };
 
@@ -117,8 +123,8 @@ typedef struct {
     int32_t first_col;       /* from which the ends count */
     uint32_t cut, groups;
     uint32_t record_bytes;
-    uint32_t has_row_scales;       /* a's block scales are copied for each row, not each box */
-    uint32_t has_scale_vectors;    /* b's are copied as vectors, in an upright kernel */
+    uint32_t prefetched_steps;     /* of a, before the previous kernel has ended */
+    uint32_t has_f32_scales;       /* every operand that can have block scales does, of that type */
     tcmm_divisor cluster_k;        /* as in core */
     tcmm_divisor tile_cols;        /* the most that a group's tiles have on average */
     uint32_t tile_rows;            /* of d: half of tile_m if there is a gate */

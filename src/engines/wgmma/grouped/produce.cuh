@@ -45,9 +45,9 @@ TCMM_DEVICE const uint8_t *record_at(const tcmm_wgmma_grouped_params *g,
 }
 
 /* With a gate apart, boxes of the gate and of up take turns. Boxes outside a are left out. For
- * 4-bit weights, a box is a record. */
+ * 4-bit weights, a box is a record. With `only_to_l2`, a constant, no stage is touched. */
 TCMM_DEVICE void load_step_of_a(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
-                                grouped_tile tile, int k, uint32_t stage) {
+                                grouped_tile tile, int k, uint32_t stage, bool only_to_l2) {
     const tcmm_wgmma_params *p = &g->core;
     const int apart = g->gate_layout == TCMM_GATE_APART;
     const int alternates = CAN_ALTERNATE && g->gate_layout > TCMM_GATE_APART;
@@ -60,7 +60,8 @@ TCMM_DEVICE void load_step_of_a(const tcmm_wgmma_grouped_params *g, const groupe
     const uint32_t barrier = full_barrier(stage);
     if (!elect_one())
         return;
-    mbarrier_arrive_expecting(barrier, boxes * box_bytes);
+    if (!only_to_l2)
+        mbarrier_arrive_expecting(barrier, boxes * box_bytes);
 #pragma unroll
     for (int box = 0; box < A_BOXES; box++) {
         if (box >= boxes)
@@ -68,13 +69,28 @@ TCMM_DEVICE void load_step_of_a(const tcmm_wgmma_grouped_params *g, const groupe
         const tcmm_grouped_rows *rows = &g->of_acc[box % 2];
         const uint32_t to = stage_start(p, stage) + box * box_bytes;
         const int row = first + (box >> apart) * TCMM_WGMMA_ROWS;
-        if (OPERANDS == TCMM_OPERANDS_W4)
-            tma_load_bytes(to, record_at(g, &rows->quantisation.weight, tile.item, row, k),
-                           box_bytes, barrier, policy);
+        // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): 4-bit weights read it
+        const uint8_t *record = record_at(g, &rows->quantisation.weight, tile.item, row, k);
+        const tensor_map *map = &maps->of[box % 2 == 0 && apart ? TCMM_GROUPED_MAP_OF_GATE : 0];
+        const int item = tile.item * (int)rows->batched;
+        if (OPERANDS == TCMM_OPERANDS_W4 && only_to_l2)
+            tma_prefetch_bytes(record, box_bytes, policy);
+        else if (OPERANDS == TCMM_OPERANDS_W4)
+            tma_load_bytes(to, record, box_bytes, barrier, policy);
+        else if (only_to_l2)
+            tma_prefetch(map, p->a.mn_major ? row : k, p->a.mn_major ? k : row, item, policy);
         else
-            load_box(&p->a, &maps->of[box % 2 == 0 && apart ? TCMM_GROUPED_MAP_OF_GATE : 0], to,
-                     row, k, tile.item * (int)rows->batched, tile.end_k, barrier, 0, policy);
+            load_box(&p->a, map, to, row, k, item, tile.end_k, barrier, 0, policy);
     }
+}
+
+/* Keeps memory busy while the previous kernel ends. It needs no promise about a. */
+TCMM_DEVICE void prefetch_a(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
+                            grouped_tile tile) {
+    const int end = min(tile.end_k, tile.first_k + (int)g->prefetched_steps * STEP_K);
+#pragma unroll 1
+    for (int k = tile.first_k; k < end; k += STEP_K)
+        load_step_of_a(g, maps, tile, k, 0, true);
 }
 
 TCMM_DEVICE void load_a(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
@@ -82,7 +98,7 @@ TCMM_DEVICE void load_a(const tcmm_wgmma_grouped_params *g, const grouped_maps *
 #pragma unroll 1
     for (int k = tile.first_k; k < tile.end_k; k += STEP_K, ring_advance(&g->core, at)) {
         wait_until_empty(full_barrier(0), *at);
-        load_step_of_a(g, maps, tile, k, at->stage);
+        load_step_of_a(g, maps, tile, k, at->stage, false);
     }
 }
 

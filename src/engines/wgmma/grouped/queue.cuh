@@ -9,7 +9,7 @@
 #endif
 
 enum {
-    UPRIGHT = TCMM_UPRIGHT,   /* see upright.cuh */
+    UPRIGHT = TCMM_UPRIGHT,   /* see upright/consume.cuh */
     SPLITS_K = TCMM_SPLITS_K, /* the kernel is only for groups along k, of MN-major operands */
     OPERANDS = TCMM_OPERANDS,
     B_PANELS = TCMM_GROUPED_B_PANELS(TCMM_OPERANDS),
@@ -18,7 +18,9 @@ enum {
     GROUPED_THREADS = TCMM_GROUPED_THREADS(TCMM_CONSUMERS, TCMM_MODE),
 
     /* The threads of a consumer that release a stage in their own block; see release_read_stage. */
-    STAGE_READERS = OPERANDS == TCMM_OPERANDS_PLAIN ? 1 : 128,
+    STAGE_READERS = OPERANDS == TCMM_OPERANDS_W8 || OPERANDS == TCMM_OPERANDS_W4 ? 128 : 1,
+
+    CHUNK_BYTES = TCMM_GROUPED_CHUNK_BYTES(TCMM_OPERANDS, TCMM_UPRIGHT, ACCS, TCMM_TILE_N),
 
     /* The queue lies behind the ring's barriers. */
     QUEUE_LENGTH = 4,
@@ -57,16 +59,35 @@ TCMM_DEVICE uint32_t queue_parity(uint32_t count) {
     return count / QUEUE_LENGTH & 1;
 }
 
-TCMM_DEVICE void queue_init_entry(uint32_t index) {
-    mbarrier_init(queue_entry(index), 1);
-    mbarrier_init(queue_entry(index) + EMPTY_BARRIER_OFFSET, QUEUE_READERS);
+/* These are called by whole warps. */
+TCMM_DEVICE void queue_init(void) {
+#pragma unroll
+    for (int index = 0; index < QUEUE_LENGTH; index++) {
+        if (elect_one()) {
+            mbarrier_init(queue_entry(index), 1);
+            mbarrier_init(queue_entry(index) + EMPTY_BARRIER_OFFSET, QUEUE_READERS);
+        }
+    }
+    __syncwarp(); /* that set-up, before the other lanes' waits */
 }
 
-/* These are called by whole warps. */
+TCMM_DEVICE grouped_tile queue_read(uint32_t count) {
+    const uint4 place = shared_load_128(queue_entry(count) + 16);
+    const uint4 range = shared_load_128(queue_entry(count) + 32);
+    return grouped_tile{uniform(place.x),      uniform(place.y),     uniform(place.z),
+                        uniform(place.w),      uniform(range.x),     uniform(range.y),
+                        uniform(range.z) != 0, uniform(range.w) != 0};
+}
+
+/* Orders all that warps did before they gave back the entry's last tile, before what follows. The
+ * first lap passes at once. */
+TCMM_DEVICE void queue_wait_for_room(uint32_t count) {
+    mbarrier_wait(queue_entry(count) + EMPTY_BARRIER_OFFSET, queue_parity(count) ^ 1);
+}
+
+/* There must be room. */
 TCMM_DEVICE void queue_push(uint32_t *count, grouped_tile tile) {
     const uint32_t entry = queue_entry(*count);
-    /* The reads of the entry's last tile, before these writes. The first lap passes at once. */
-    mbarrier_wait(entry + EMPTY_BARRIER_OFFSET, queue_parity(*count) ^ 1);
     if (elect_one()) {
         shared_store_128(entry + 16, make_uint4(tile.item, tile.row, tile.col, tile.cols));
         shared_store_128(entry + 32,
@@ -77,19 +98,14 @@ TCMM_DEVICE void queue_push(uint32_t *count, grouped_tile tile) {
     ++*count;
 }
 
-/* The shuffle tells the compiler that a value is the same in every lane. */
-TCMM_DEVICE int uniform(uint32_t value) {
-    return (int)__shfl_sync(~0U, value, 0);
+/* Orders the scheduler's writes of the entry before this warp's reads. */
+TCMM_DEVICE void queue_wait(uint32_t count) {
+    mbarrier_wait(queue_entry(count), queue_parity(count));
 }
 
 TCMM_DEVICE grouped_tile queue_front(uint32_t count) {
-    const uint32_t entry = queue_entry(count);
-    mbarrier_wait(entry, queue_parity(count)); /* the scheduler's writes, before these reads */
-    const uint4 place = shared_load_128(entry + 16);
-    const uint4 range = shared_load_128(entry + 32);
-    return grouped_tile{uniform(place.x),      uniform(place.y),     uniform(place.z),
-                        uniform(place.w),      uniform(range.x),     uniform(range.y),
-                        uniform(range.z) != 0, uniform(range.w) != 0};
+    queue_wait(count);
+    return queue_read(count);
 }
 
 TCMM_DEVICE void queue_pop(uint32_t *count) {

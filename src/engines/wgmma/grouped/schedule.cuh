@@ -5,9 +5,12 @@
 #pragma once
 
 #include "device/ptx/grid.cuh"
-#include "engines/wgmma/grouped/queue.cuh"
+#include "engines/wgmma/grouped/produce.cuh"
+#if TCMM_UPRIGHT
+#include "engines/wgmma/grouped/upright/slots.cuh"
+#endif
 
-enum { GRAIN = TCMM_GROUPED_GRAIN(SPLITS_K || UPRIGHT) };
+enum { GRAIN = TCMM_GROUPED_GRAIN(SPLITS_K, UPRIGHT) };
 
 typedef struct {
     uint32_t index;
@@ -79,11 +82,45 @@ TCMM_DEVICE grouped_tile tile_at(const tcmm_wgmma_grouped_params *g, group_span 
     return tile;
 }
 
-TCMM_DEVICE void schedule(const tcmm_wgmma_grouped_params *g) {
+/* An upright kernel first stores the tile whose entry this one takes. */
+// NOLINTNEXTLINE(misc-unused-parameters): only that store needs the maps
+TCMM_DEVICE void hand_out(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
+                          uint32_t *pushed, grouped_tile tile) {
+    queue_wait_for_room(*pushed);
+#if TCMM_UPRIGHT
+    if (*pushed >= QUEUE_LENGTH)
+        store_slots(g, maps, queue_read(*pushed));
+#endif
+    queue_push(pushed, tile);
+    /* Orders nothing that this warp needs. But racecheck holds the other warps at the cluster's
+     * barrier until this one has waited there too, and a full queue would then never empty. */
+    if (*pushed == 1 && sharing_blocks(&g->core) > 1)
+        cluster_wait();
+}
+
+/* Between a cluster's tiles. Where clusters split k, any step beyond the last will do. */
+TCMM_DEVICE uint32_t tile_stride(const tcmm_wgmma_params *p) {
+    return cluster_splits_k(p) ? gridDim.x : gridDim.x >> sharing_blocks(p) / 2;
+}
+
+TCMM_DEVICE uint32_t tile_cols_of(const tcmm_wgmma_grouped_params *g, uint32_t cols) {
+    return tcmm_quotient(cols + g->tile_cols.value - 1, g->tile_cols);
+}
+
+/* One product has no ends to wait for or to add up, so its first load starts sooner. */
+TCMM_DEVICE void schedule_product(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
+                                  uint32_t *pushed) {
+    const group_span whole = {0, 0, 0, tile_cols_of(g, (uint32_t)g->core.product.n)};
+#pragma unroll 1
+    for (uint32_t next = cluster_index(); next < whole.tile_cols * g->row_clusters;
+         next += tile_stride(&g->core))
+        hand_out(g, maps, pushed, tile_at(g, whole, next));
+}
+
+TCMM_DEVICE void schedule_groups(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
+                                 uint32_t *pushed) {
     enum { AHEAD = 4 }; /* loads in flight: a model's experts all arrive in one round trip */
-    /* Where clusters split k, any step beyond the last tile will do. */
-    const uint32_t clusters =
-        cluster_splits_k(&g->core) ? gridDim.x : gridDim.x / sharing_blocks(&g->core);
+    const uint32_t clusters = tile_stride(&g->core);
     if (g->ends)
         grid_wait_for_previous();
     int ends[AHEAD];
@@ -91,7 +128,6 @@ TCMM_DEVICE void schedule(const tcmm_wgmma_grouped_params *g) {
     for (int i = 0; i < AHEAD; i++)
         ends[i] = load_end(g, 32 * i + lane_index());
     uint32_t next = cluster_index(); /* counted from the first tile of the 32 groups in hand */
-    uint32_t pushed = 0;
     int reached = 0;
 #pragma unroll 1
     for (uint32_t first = 0; first <= g->groups; first += 32) {
@@ -102,7 +138,7 @@ TCMM_DEVICE void schedule(const tcmm_wgmma_grouped_params *g) {
         const int end_before = __shfl_up_sync(~0U, own.end, 1);
         own.start = lane_index() > 0 ? end_before : reached;
         reached = __shfl_sync(~0U, own.end, 31);
-        own.tile_cols = tcmm_quotient(cols_of_group(g, own) + g->tile_cols.value - 1, g->tile_cols);
+        own.tile_cols = tile_cols_of(g, cols_of_group(g, own));
         const uint32_t tiles = own.tile_cols * g->row_clusters;
         const uint32_t tiles_so_far = scan_lanes((int)tiles, false);
         const uint32_t total = __shfl_sync(~0U, tiles_so_far, 31);
@@ -112,11 +148,26 @@ TCMM_DEVICE void schedule(const tcmm_wgmma_grouped_params *g) {
             const group_span group = {first + lane, __shfl_sync(~0U, own.start, lane),
                                       __shfl_sync(~0U, own.end, lane),
                                       __shfl_sync(~0U, own.tile_cols, lane)};
-            queue_push(&pushed,
-                       tile_at(g, group, next - __shfl_sync(~0U, tiles_so_far - tiles, lane)));
+            hand_out(g, maps, pushed,
+                     tile_at(g, group, next - __shfl_sync(~0U, tiles_so_far - tiles, lane)));
         }
         next -= total;
     }
-    queue_push(&pushed, grouped_tile{});
+}
+
+/* It sets up its own queue, so that it need not wait for the rest of the block. */
+TCMM_DEVICE void schedule(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps) {
+    queue_init();
+    block_barrier_arrive(GROUPED_THREADS); /* that set-up, before the other warps' waits */
+    uint32_t pushed = 0;
+    if (!SPLITS_K && g->cut == TCMM_CUTS_NOTHING && g->groups == 1)
+        schedule_product(g, maps, &pushed);
+    else
+        schedule_groups(g, maps, &pushed);
+    /* An upright kernel goes once round the queue, to store the tiles that are left in it. */
+    const int empty_tiles = UPRIGHT ? QUEUE_LENGTH : 1;
+#pragma unroll 1
+    for (int i = 0; i < empty_tiles; i++)
+        hand_out(g, maps, &pushed, grouped_tile{});
     grid_wait_for_previous(); /* as every thread must before it exits */
 }

@@ -16,17 +16,16 @@ TCMM_DEVICE void mbarrier_arrive(uint32_t barrier) {
     mbarrier_arrive_expecting(barrier, 0);
 }
 
-TCMM_DEVICE void mbarrier_arrive_after_async_copies(uint32_t barrier) {
-    sim_mbarrier_await_copies(barrier);
-    mbarrier_arrive(barrier);
-}
-
 TCMM_DEVICE void mbarrier_wait(uint32_t barrier, uint32_t parity) {
     sim_mbarrier_wait(barrier, parity);
 }
 
-TCMM_DEVICE void block_barrier_wait(void) {
-    sim_barrier_wait("block_barrier_wait", 0, 0, 0, false);
+TCMM_DEVICE void block_barrier_wait(uint32_t threads) {
+    sim_barrier_wait("block_barrier_wait", 0, 0, threads, false);
+}
+
+TCMM_DEVICE void block_barrier_arrive(uint32_t threads) {
+    sim_barrier_arrive(0, 0, threads);
 }
 
 TCMM_DEVICE void named_barrier_wait(uint32_t name, uint32_t threads, CALL_LINE) {

@@ -6,6 +6,14 @@ UNCHECKED uint2 global_load_8(const void *address) {
     return *(const uint2 *)sim_global(address, 8);
 }
 
+UNCHECKED uint32_t global_load_or(bool wanted, const void *address, int bytes, uint32_t otherwise) {
+    if (!wanted)
+        return otherwise;
+    uint32_t value = 0;
+    memcpy(&value, sim_global(address, bytes), bytes);
+    return value;
+}
+
 TCMM_DEVICE uint2 global_stream_8(const void *address) {
     return global_load_8(address);
 }

@@ -26,6 +26,9 @@ TCMM_DEVICE void tma_load_bytes(uint32_t to, const void *from, uint32_t bytes, u
     sim_bulk_load(to, from, bytes, barrier);
 }
 
+#define tma_prefetch(...) ((void)0)
+#define tma_prefetch_bytes(...) ((void)0)
+
 TCMM_DEVICE void tma_store(const tensor_map *map, int x, int y, int z, uint32_t from, uint64_t) {
     sim_tma_store(sim_box{map, 3, {x, y, z}}, from);
 }

@@ -10,13 +10,14 @@ typedef uint32_t sum_t;
 typedef float sum_t;
 #endif
 
-enum { WGMMA_FIRST_ACC, WGMMA_SECOND_ACC, WGMMA_STEP };
+enum { WGMMA_FIRST_ACC, WGMMA_SECOND_ACC, WGMMA_STEP, WGMMA_OTHER_STEP };
 
 #define WGMMA_SUM "m" /* a constraint that the host's asm takes */
 #define WGMMA_ENDS_WIDTH(last) TCMM_HAS_WIDTH(TCMM_INPUT, TCMM_LEAST_N, TCMM_TILE_N, 8 * (last) + 8)
-#define WGMMA_READ_STEP(set, last) \
-    if (width == 8 * (last) + 8)   \
-        sim_read_sums(WGMMA_STEP, width, sums);
+#define WGMMA_EACH_OTHER(F) WGMMA_EACH_FRAGMENT(F, other)
+#define WGMMA_READ_STEP(name, last) \
+    if (width == 8 * (last) + 8)    \
+        sim_read_sums(set, width, sums);
 
 #define wgmma_declare_registers() ((void)0)
 #define wgmma_fence() ((void)0) /* the real build fails if one is missing */
