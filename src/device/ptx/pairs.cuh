@@ -31,6 +31,12 @@ TCMM_DEVICE uint32_t pair_multiply_add(uint32_t x, uint32_t y, uint32_t z, int d
     return sum;
 }
 
+/* The larger magnitudes, with any signs. NaN loses to a number. */
+TCMM_DEVICE uint32_t pair_larger_bf16(uint32_t x, uint32_t y) {
+    asm("max.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
+    return x;
+}
+
 /* The low (0) or high (1) value twice. As an operand of those above, it costs no instruction. */
 TCMM_DEVICE uint32_t pair_of_half(uint32_t pair, int half) {
     uint32_t twice;

@@ -8,8 +8,8 @@
 
 enum {
     UNPACKED_THREADS = TCMM_UNPACKED_THREADS(TILE_M),
-    REGISTERS_TO_CONSUME = TURNS > 1 ? 160 : 184,
-    REGISTERS_TO_PRODUCE = TURNS > 1 ? 80 : 72
+    REGISTERS_TO_CONSUME = TURNS > 1 ? 160 : 176,
+    REGISTERS_TO_PRODUCE = 80
 };
 
 static_assert(LEAST_N == TILE_M && TILE_N == TILE_M, "the producers of a and of b are alike");
@@ -113,10 +113,9 @@ extern "C" __global__ void __launch_bounds__(UNPACKED_THREADS, 1)
     grid_wait_for_previous();
     if (has_nothing_to_do(&unpacked.blas))
         return;
-    const uint32_t warp = __shfl_sync(~0U, threadIdx.x / 32, 0); /* which makes it uniform */
-    if (warp >= CONSUMER_WARPS) {
+    if (warp_index() >= CONSUMER_WARPS) {
         RELEASE_REGISTERS(REGISTERS_TO_PRODUCE);
-        produce_planes(&unpacked, warp - CONSUMER_WARPS);
+        produce_planes(&unpacked, warp_index() - CONSUMER_WARPS);
         if (p->cluster_k > 1)
             join_cluster_sum();
         return;
@@ -125,7 +124,7 @@ extern "C" __global__ void __launch_bounds__(UNPACKED_THREADS, 1)
     ring_position at = {0, 0};
     for (uint32_t index = blockIdx.x; index < p->units; index += gridDim.x) {
         sum_t sums[ACCS][SUMS];
-        multiply_unit(p, warp, &at, unit_at(p, index).steps, sums);
-        store_unit(&unpacked.blas, warp, unit_at(p, opaque(index)), sums);
+        multiply_unit(p, warp_index(), &at, unit_at(p, index).steps, sums);
+        store_unit(&unpacked.blas, warp_index(), unit_at(p, opaque(index)), sums);
     }
 }

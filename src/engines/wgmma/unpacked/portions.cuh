@@ -64,13 +64,14 @@ typedef struct {
     float lifts[2]; /* 2^23, with the sign that the word's place in a complex block gives it */
     int rows;       /* from the thread's first row to the end of the operand */
     int k_left;     /* from its first k in this step to the end of the unit */
+    bool is_whole;  /* a constant: no word is outside, so those two are not needed */
 } word_cursor;
 
 /* `item` is where the item starts. `rows` and `k` each hold where to start and where to end. */
 TCMM_DEVICE word_cursor cursor_at(const tcmm_blas_operand *operand, load_kind kind,
                                   const char *item, int2 rows, int2 k) {
     const word_place own = own_place(kind);
-    word_cursor cursor;
+    word_cursor cursor = {};
 #pragma unroll
     for (int i = 0; i < 2; i++) {
         const int row = rows.x + own.row + offset_of(kind, 0, 0, i).row;
@@ -88,7 +89,8 @@ TCMM_DEVICE word_cursor cursor_at(const tcmm_blas_operand *operand, load_kind ki
 
 /* Whether `half` of a word lies in the operand. Values outside it are zeros. */
 TCMM_DEVICE bool is_inside(const word_cursor *cursor, word_place offset, int half) {
-    return offset.row < cursor->rows && offset.word + half * ROW_WORDS < cursor->k_left;
+    return cursor->is_whole ||
+           (offset.row < cursor->rows && offset.word + half * ROW_WORDS < cursor->k_left);
 }
 
 TCMM_DEVICE const float *float_at(uint64_t address) {

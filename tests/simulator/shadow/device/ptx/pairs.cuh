@@ -32,6 +32,14 @@ TCMM_DEVICE uint32_t pair_subtract(uint32_t x, uint32_t y, int dtype) {
     return pair_multiply_add(y, sim_to_half(-1, dtype) * 0x10001, x, dtype);
 }
 
+TCMM_DEVICE uint32_t pair_larger_bf16(uint32_t x, uint32_t y) {
+    float larger[2];
+    for (int half = 0; half < 2; half++)
+        larger[half] = fmaxf(fabsf((float)sim_half_of(x, half, TCMM_BF16)),
+                             fabsf((float)sim_half_of(y, half, TCMM_BF16)));
+    return f32_to_bf16x2(larger[0], larger[1]) | ((x ^ y) & 0x80008000);
+}
+
 TCMM_DEVICE uint32_t pair_of_half(uint32_t pair, int half) {
     return (half ? pair >> 16 : pair & 0xffff) * 0x10001;
 }
