@@ -23,9 +23,7 @@ TCMM_DEVICE void set_up(const tcmm_wgmma_params *p, const tensor_maps *maps, uin
 
 /* Returns the index of the warp. The first CONSUMER_WARPS are consumers. */
 TCMM_DEVICE uint32_t start_block(const tcmm_wgmma_params *p, const tensor_maps *maps) {
-    /* The shuffle tells the compiler that this is uniform, which keeps descriptors out of the
-     * threads' own registers. */
-    const uint32_t warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
+    const uint32_t warp = uniform(threadIdx.x / 32); /* or descriptors take threads' registers */
     if (warp < CONSUMER_WARPS)
         set_up(p, maps, warp);
     if (sharing_blocks(p) > 1)

@@ -127,8 +127,7 @@ static double chain_clocks(const tcmm_variant *variant, const tcmm_grouped_layou
     if (columns->upright)
         return width / tcmm_grouped_grain(columns) * SLICE_CLOCKS;
     const double tensor = TCMM_GROUPED_B_PANELS(columns->operands) * 2 * width;
-    const bool takes_two = layout->loop_flags >= TCMM_LOOP_OF_BOX_SCALES &&
-                           width <= TCMM_WIDEST_FOR_TWO_BOXES(variant->tile_m);
+    const bool takes_two = TCMM_TAKES_TWO_BOXES(layout->loop_flags, variant->tile_m, width);
     double box = WIDEN_LATENCY * widening_share(columns, layout);
     if (columns->operands == TCMM_OPERANDS_W4)
         box += tensor * UNHIDDEN_PERCENT / 100;

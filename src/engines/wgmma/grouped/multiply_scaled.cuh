@@ -155,7 +155,7 @@ TCMM_DEVICE void multiply_scaled(const tcmm_wgmma_grouped_params *g, stage_zero 
                                  ring_position *at, const scale_chunk *chunk, uint32_t steps,
                                  loop_kind kind, sum_t sums[ACCS][SUMS]) {
     enum { STEPS_OF_TWO = 2 / ACCS };
-    const bool takes_two = is_by_box(kind.flags) && kind.width <= TCMM_WIDEST_FOR_TWO_BOXES(TILE_M);
+    const bool takes_two = TCMM_TAKES_TWO_BOXES(kind.flags, TILE_M, kind.width);
     uint32_t step = 0;
 #pragma unroll 1
     for (; takes_two && step + STEPS_OF_TWO <= steps; step += STEPS_OF_TWO)

@@ -39,9 +39,6 @@ typedef enum {
          ? TCMM_SCALE_CHUNK_STEPS * (((tile_n) + 31) & -32) * 4 * (accs) \
          : 0)
 
-/* See multiply_two_boxes. */
-#define TCMM_WIDEST_FOR_TWO_BOXES(tile_m) ((tile_m) > 128 ? 48 : 64)
-
 /* The main loops of each kind of kernel, as core.loop_flags. For FP8, bits 0 and 1 say that a and
  * b are e5m2. Two more loops are for e4m3 whose a has few scales. */
 enum { TCMM_LOOP_OF_BOX_SCALES = 4, TCMM_LOOP_OF_CONSUMER_SCALES };
@@ -54,6 +51,10 @@ enum {
     TCMM_LOOP_OF_INT4_16,
     TCMM_LOOP_OF_NVFP4
 };
+
+/* Whether a loop for block scales runs multiply_two_boxes. */
+#define TCMM_TAKES_TWO_BOXES(flags, tile_m, width) \
+    ((flags) >= TCMM_LOOP_OF_BOX_SCALES && (width) <= ((tile_m) > 128 ? 48 : 64))
 
 /* The instruction's width for a tile of `cols` columns. To keep the kernels small, the less common
  * loops come in fewer widths. */
