@@ -13,6 +13,7 @@ int main(void) {
         cmocka_unit_test(bits_depend_on_neither_routing_nor_m),
 #ifdef ON_GPU
         cmocka_unit_test(tile_edges),
+        cmocka_unit_test(tile_dealing),
         cmocka_unit_test(bits_are_the_cpus),
         cmocka_unit_test(graphs_follow_new_inputs),
 #else

@@ -35,6 +35,7 @@ void step_unpack(void **state);
 
 void random_calls(void **state);
 void tile_edges(void **state);
+void tile_dealing(void **state);
 
 void bits_are_the_cpus(void **state);
 void bits_depend_on_neither_routing_nor_m(void **state);

@@ -112,11 +112,11 @@ static void offer_clusters(tcmm_grouped_search *search, const tcmm_grouped_layou
         offer_cluster(search, layout, plan, 1, cluster_k);
 }
 
-/* An upright kernel's slots hold a whole tile of d. */
+/* An upright kernel's slots hold a tile of d, or the half that borrows no stage. */
 static int least_slots(const tcmm_plan *plan, const tcmm_grouped_layout *layout) {
     const tcmm_wgmma_grouped_columns *columns = tcmm_grouped_columns_of(plan);
     const int slices = plan->tiling.width / tcmm_grouped_grain(columns);
-    return columns->upright ? slices * layout->tile_rows / TCMM_WGMMA_ROWS : 1;
+    return columns->upright ? (int)tcmm_min(slices * layout->tile_rows / TCMM_WGMMA_ROWS, 2) : 1;
 }
 
 /* Under a limit on SMs a block has one to itself, since nothing says where a second would go. */

@@ -18,6 +18,11 @@ typedef struct {
     uint32_t tile_cols; /* how many tiles lie side by side */
 } group_span;
 
+/* Some of a group's columns of tiles, side by side. */
+typedef struct {
+    uint32_t first, count;
+} column_run;
+
 /* The greatest, or else the sum, of `value` in this lane and those before it. */
 TCMM_DEVICE int scan_lanes(int value, bool greatest) {
 #pragma unroll
@@ -42,23 +47,27 @@ TCMM_DEVICE uint32_t cols_of_group(const tcmm_wgmma_grouped_params *g, group_spa
     return group.index < g->groups ? (uint32_t)g->core.product.n : 0;
 }
 
-/* A group's columns are shared evenly among its tiles. The tiles are walked as in
- * device/tile_order.h, but in bands of columns. */
+TCMM_DEVICE uint32_t grains_of(uint32_t cols) {
+    return (cols + GRAIN - 1) / GRAIN;
+}
+
+/* A group's columns are shared evenly among its tiles, the wider ones first. The tiles of a run are
+ * walked as in device/tile_order.h, but in bands of columns. */
 TCMM_DEVICE grouped_tile tile_at(const tcmm_wgmma_grouped_params *g, group_span group,
-                                 uint32_t index) {
+                                 column_run run, uint32_t index) {
     const tcmm_wgmma_params *p = &g->core;
     const uint32_t cols = cols_of_group(g, group);
     uint32_t row = index;
     uint32_t first = 0;
     uint32_t end = cols;
     if (group.tile_cols > 1) {
-        const uint32_t bands = max(1U, (group.tile_cols + g->band / 2) / g->band);
-        const uint32_t full_width = (group.tile_cols + bands - 1) / bands;
+        const uint32_t bands = max(1U, (run.count + g->band / 2) / g->band);
+        const uint32_t full_width = (run.count + bands - 1) / bands;
         const uint32_t band = index / (full_width * g->row_clusters);
         const uint32_t in_band = index - band * full_width * g->row_clusters;
-        const uint32_t width = min(full_width, group.tile_cols - band * full_width);
-        const uint32_t col = band * full_width + in_band % width;
-        const uint32_t grains = (cols + GRAIN - 1) / GRAIN;
+        const uint32_t width = min(full_width, run.count - band * full_width);
+        const uint32_t col = run.first + band * full_width + in_band % width;
+        const uint32_t grains = grains_of(cols);
         row = band % 2 ? g->row_clusters - 1 - in_band / width : in_band / width;
         first = GRAIN * tcmm_split_start(grains, group.tile_cols, col);
         end = min(GRAIN * tcmm_split_start(grains, group.tile_cols, col + 1), cols);
@@ -89,11 +98,12 @@ TCMM_DEVICE void hand_out(const tcmm_wgmma_grouped_params *g, const grouped_maps
     queue_wait_for_room(*pushed);
 #if TCMM_UPRIGHT
     if (*pushed >= QUEUE_LENGTH)
-        store_slots(g, maps, queue_read(*pushed));
+        store_slots(g, maps, *pushed - QUEUE_LENGTH);
 #endif
     queue_push(pushed, tile);
-    /* Orders nothing that this warp needs. But racecheck holds the other warps at the cluster's
-     * barrier until this one has waited there too, and a full queue would then never empty. */
+    /* Orders the set-up of a peer's barriers before return_stage. Other kernels wait too: racecheck
+     * holds their warps at this barrier until the scheduler has, so a full queue would never empty.
+     */
     if (*pushed == 1 && sharing_blocks(&g->core) > 1)
         cluster_wait();
 }
@@ -114,20 +124,74 @@ TCMM_DEVICE void schedule_product(const tcmm_wgmma_grouped_params *g, const grou
 #pragma unroll 1
     for (uint32_t next = cluster_index(); next < whole.tile_cols * g->row_clusters;
          next += tile_stride(&g->core))
-        hand_out(g, maps, pushed, tile_at(g, whole, next));
+        hand_out(g, maps, pushed, tile_at(g, whole, column_run{0, whole.tile_cols}, next));
+}
+
+TCMM_DEVICE group_span group_of_lane(group_span own, int lane) {
+    return group_span{own.index - lane_index() + lane, __shfl_sync(~0U, own.start, lane),
+                      __shfl_sync(~0U, own.end, lane), __shfl_sync(~0U, own.tile_cols, lane)};
+}
+
+/* Each lane has a group. `next` counts from the first tile of these 32, and then of the next 32. */
+TCMM_DEVICE void deal_in_turn(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
+                              uint32_t *pushed, group_span own, uint32_t *next) {
+    const uint32_t tiles = own.tile_cols * g->row_clusters;
+    const uint32_t tiles_so_far = scan_lanes((int)tiles, false);
+    const uint32_t total = __shfl_sync(~0U, tiles_so_far, 31);
+#pragma unroll 1
+    for (; *next < total; *next += tile_stride(&g->core)) {
+        const int lane = __popc(__ballot_sync(~0U, tiles_so_far <= *next));
+        const group_span group = group_of_lane(own, lane);
+        hand_out(g, maps, pushed,
+                 tile_at(g, group, column_run{0, group.tile_cols},
+                         *next - __shfl_sync(~0U, tiles_so_far - tiles, lane)));
+    }
+    *next -= total;
+}
+
+/* An upright tile is one grain wide or two. Dealt in turn, some clusters would get far more than
+ * their share of the wide ones. So each width has its own numbering, and a cluster takes whichever
+ * of its two next tiles is less far through the groups, since that one's weights are in L2. */
+TCMM_DEVICE void deal_by_width(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
+                               uint32_t *pushed, group_span own, uint32_t *next_wide,
+                               uint32_t *next_narrow) {
+    const uint32_t wide_cols = grains_of(cols_of_group(g, own)) - own.tile_cols;
+    const uint32_t wide_tiles = wide_cols * g->row_clusters;
+    const uint32_t narrow_tiles = (own.tile_cols - wide_cols) * g->row_clusters;
+    /* Counted from this lane's group. They wrap to huge numbers while an earlier one has them. */
+    uint32_t wide = *next_wide + wide_tiles - scan_lanes((int)wide_tiles, false);
+    uint32_t narrow = *next_narrow + narrow_tiles - scan_lanes((int)narrow_tiles, false);
+#pragma unroll 1
+    while (const uint32_t lanes = __ballot_sync(~0U, wide < wide_tiles || narrow < narrow_tiles)) {
+        const int lane = __ffs((int)lanes) - 1;
+        const bool wide_is_first =
+            wide < wide_tiles && (uint64_t)wide * narrow_tiles <= (uint64_t)narrow * wide_tiles;
+        const bool is_wide = __ballot_sync(~0U, wide_is_first) >> lane & 1;
+        const group_span group = group_of_lane(own, lane);
+        const uint32_t border = __shfl_sync(~0U, wide_cols, lane);
+        const column_run run =
+            is_wide ? column_run{0, border} : column_run{border, group.tile_cols - border};
+        const uint32_t index = __shfl_sync(~0U, is_wide ? wide : narrow, lane);
+        wide += is_wide ? tile_stride(&g->core) : 0;
+        narrow += is_wide ? 0 : tile_stride(&g->core);
+        hand_out(g, maps, pushed, tile_at(g, group, run, index));
+    }
+    *next_wide = __shfl_sync(~0U, wide - wide_tiles, 31);
+    *next_narrow = __shfl_sync(~0U, narrow - narrow_tiles, 31);
 }
 
 TCMM_DEVICE void schedule_groups(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
                                  uint32_t *pushed) {
     enum { AHEAD = 4 }; /* loads in flight: a model's experts all arrive in one round trip */
-    const uint32_t clusters = tile_stride(&g->core);
     if (g->ends)
         grid_wait_for_previous();
     int ends[AHEAD];
 #pragma unroll
     for (int i = 0; i < AHEAD; i++)
         ends[i] = load_end(g, 32 * i + lane_index());
-    uint32_t next = cluster_index(); /* counted from the first tile of the 32 groups in hand */
+    uint32_t next = cluster_index();
+    /* From the other end, so that the two widths' last rounds fall on different clusters. */
+    uint32_t next_narrow = tile_stride(&g->core) - 1 - next;
     int reached = 0;
 #pragma unroll 1
     for (uint32_t first = 0; first <= g->groups; first += 32) {
@@ -139,20 +203,18 @@ TCMM_DEVICE void schedule_groups(const tcmm_wgmma_grouped_params *g, const group
         own.start = lane_index() > 0 ? end_before : reached;
         reached = __shfl_sync(~0U, own.end, 31);
         own.tile_cols = tile_cols_of(g, cols_of_group(g, own));
-        const uint32_t tiles = own.tile_cols * g->row_clusters;
-        const uint32_t tiles_so_far = scan_lanes((int)tiles, false);
-        const uint32_t total = __shfl_sync(~0U, tiles_so_far, 31);
-#pragma unroll 1
-        for (; next < total; next += clusters) {
-            const int lane = __popc(__ballot_sync(~0U, tiles_so_far <= next));
-            const group_span group = {first + lane, __shfl_sync(~0U, own.start, lane),
-                                      __shfl_sync(~0U, own.end, lane),
-                                      __shfl_sync(~0U, own.tile_cols, lane)};
-            hand_out(g, maps, pushed,
-                     tile_at(g, group, next - __shfl_sync(~0U, tiles_so_far - tiles, lane)));
-        }
-        next -= total;
+        if (UPRIGHT)
+            deal_by_width(g, maps, pushed, own, &next, &next_narrow);
+        else
+            deal_in_turn(g, maps, pushed, own, &next);
     }
+}
+
+/* Whether one product has both of an upright kernel's widths. */
+TCMM_DEVICE bool has_two_widths(const tcmm_wgmma_grouped_params *g) {
+    const uint32_t cols = (uint32_t)g->core.product.n;
+    const uint32_t tile_cols = tile_cols_of(g, cols);
+    return UPRIGHT && tile_cols < grains_of(cols) && grains_of(cols) < 2 * tile_cols;
 }
 
 /* It sets up its own queue, so that it need not wait for the rest of the block. */
@@ -160,7 +222,7 @@ TCMM_DEVICE void schedule(const tcmm_wgmma_grouped_params *g, const grouped_maps
     queue_init();
     block_barrier_arrive(GROUPED_THREADS); /* that set-up, before the other warps' waits */
     uint32_t pushed = 0;
-    if (!SPLITS_K && g->cut == TCMM_CUTS_NOTHING && g->groups == 1)
+    if (!SPLITS_K && g->cut == TCMM_CUTS_NOTHING && g->groups == 1 && !has_two_widths(g))
         schedule_product(g, maps, &pushed);
     else
         schedule_groups(g, maps, &pushed);

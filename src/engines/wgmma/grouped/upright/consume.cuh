@@ -95,6 +95,7 @@ TCMM_DEVICE void multiply_slices(const tcmm_wgmma_params *p, stage_zero zero, ri
                                  bool is_last, float sums[SLICES][SLICE_SUMS]) {
     const uint32_t stage = at->stage;
     const uint32_t advance = stage * (p->stage_bytes >> 4);
+    const bool borrows = loop.slices > 1 && loop.box_scales == 1; /* see borrows_stage */
     ring_advance(p, at);
 #pragma unroll
     for (int slice = 0; slice < loop.slices; slice++) {
@@ -106,7 +107,7 @@ TCMM_DEVICE void multiply_slices(const tcmm_wgmma_params *p, stage_zero zero, ri
         if (slice == loop.slices - 1 && !is_last)
             wait_until_full(zero, *at);
         wgmma_wait_all();
-        if (slice == loop.slices - 1)
+        if (slice == loop.slices - 1 && !(is_last && borrows))
             release_stage(zero, stage);
         add_slice(scales, sums[slice]);
     }
@@ -167,6 +168,6 @@ TCMM_DEVICE void consume_upright(const tcmm_wgmma_grouped_params *g, uint32_t wa
         tile = queue_front(taken + 1);
         if (tile.cols > 0)
             WITH_SCALE_TYPE(g, open_upright_feed, warp, tile, &feed);
-        finish_upright(g, warp, taken, done, sums);
+        finish_upright(g, warp, taken, done, (at.stage ? at.stage : g->core.stages) - 1, sums);
     }
 }

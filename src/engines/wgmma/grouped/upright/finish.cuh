@@ -42,14 +42,14 @@ TCMM_DEVICE void activate_slice(const tcmm_wgmma_grouped_params *g, grouped_tile
         gate_slice(g->gate, TCMM_GELU_TANH, sums);
 }
 
-TCMM_DEVICE void fill_slots(const tcmm_wgmma_grouped_params *g, uint32_t warp, int cols, int dtype,
-                            const float sums[SLICES][SLICE_SUMS]) {
+TCMM_DEVICE void fill_slots(const tcmm_wgmma_grouped_params *g, uint32_t warp, grouped_tile tile,
+                            uint32_t last_stage, int dtype, const float sums[SLICES][SLICE_SUMS]) {
     const int lane = (int)(opaque(threadIdx.x) % 32);
 #pragma unroll
     for (int each = 0; each < SLICES * A_BOXES; each++) {
         const int slice = each / A_BOXES;
         const int box = each % A_BOXES;
-        if (first_token(warp, slice) >= cols || box >= stored_boxes(g))
+        if (first_token(warp, slice) >= tile.cols || box >= stored_boxes(g))
             continue;
 #pragma unroll
         for (int i = 0; i < BOX_SUMS; i += 8) {
@@ -58,7 +58,7 @@ TCMM_DEVICE void fill_slots(const tcmm_wgmma_grouped_params *g, uint32_t warp, i
 #pragma unroll
             for (int j = 0; j < 4; j++)
                 matrices[j] = encode_real_pair(eight[2 * j], eight[2 * j + 1], dtype);
-            shared_store_matrices(slot_of(g, warp, slice, box) +
+            shared_store_matrices(slot_of(g, tile, last_stage, warp, slice, box) +
                                       buffer_offset(2 * i + lane / 16 * 8, lane % 16, 2),
                                   matrices);
         }
@@ -67,7 +67,7 @@ TCMM_DEVICE void fill_slots(const tcmm_wgmma_grouped_params *g, uint32_t warp, i
 
 /* For the slice whose tokens the group's end cuts, where TMA cannot stop. */
 TCMM_DEVICE void copy_slots(const tcmm_wgmma_grouped_params *g, uint32_t warp, grouped_tile tile,
-                            int slice) {
+                            uint32_t last_stage, int slice) {
     const tcmm_view *d = &g->core.product.out.d;
     const int lane = (int)(opaque(threadIdx.x) % 32);
     const int box = lane / 8 % A_BOXES;
@@ -79,12 +79,14 @@ TCMM_DEVICE void copy_slots(const tcmm_wgmma_grouped_params *g, uint32_t warp, g
     for (int token = lane / 16; first + token < tile.cols; token += 2)
         global_store_128_if(
             true, (uint16_t *)d->data + view_offset(d, tile.item, row, tile.col + first + token),
-            shared_load_128(slot_of(g, warp, slice, box) + buffer_offset(lane % 8 * 8, token, 2)));
+            shared_load_128(slot_of(g, tile, last_stage, warp, slice, box) +
+                            buffer_offset(lane % 8 * 8, token, 2)));
 }
 
 /* Leaves the tile in the slots, for store_slots. */
 TCMM_DEVICE void finish_upright(const tcmm_wgmma_grouped_params *g, uint32_t warp, uint32_t taken,
-                                grouped_tile tile, float sums[SLICES][SLICE_SUMS]) {
+                                grouped_tile tile, uint32_t last_stage,
+                                float sums[SLICES][SLICE_SUMS]) {
     const tcmm_wgmma_params *p = &g->core;
     const tcmm_view *d = &p->product.out.d;
     if (__builtin_expect((!p->plain || g->gate_layout) && !tile.is_past_groups, false)) {
@@ -95,13 +97,13 @@ TCMM_DEVICE void finish_upright(const tcmm_wgmma_grouped_params *g, uint32_t war
     }
     wait_until_stored(taken);
     if (d->dtype == TCMM_F16)
-        fill_slots(g, warp, tile.cols, TCMM_F16, sums);
+        fill_slots(g, warp, tile, last_stage, TCMM_F16, sums);
     else
-        fill_slots(g, warp, tile.cols, TCMM_BF16, sums);
+        fill_slots(g, warp, tile, last_stage, TCMM_BF16, sums);
     fence_shared_for_async(); /* with queue_pop, these writes before TMA reads them */
     if (tile.cols % TCMM_WGMMA_WARP_ROWS &&
         tile.cols / TCMM_WGMMA_WARP_ROWS % CONSUMER_WARPS == warp) {
         __syncwarp(); /* every lane's writes, before another reads them */
-        copy_slots(g, warp, tile, tile.cols / first_token(0, 1));
+        copy_slots(g, warp, tile, last_stage, tile.cols / first_token(0, 1));
     }
 }
