@@ -76,6 +76,13 @@ TCMM_DEVICE void tma_store(const tensor_map *map, int x, int y, int z, uint32_t 
                  : "memory");
 }
 
+TCMM_DEVICE void tma_store_rank_4(const tensor_map *map, int4 at, uint32_t from) {
+    asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group"
+                 " [%0, {%1, %2, %3, %4}], [%5];" ::"l"(map),
+                 "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(from)
+                 : "memory");
+}
+
 TCMM_DEVICE void tma_commit_stores(void) {
     asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }

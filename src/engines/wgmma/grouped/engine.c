@@ -54,6 +54,8 @@ static bool fits_upright(const tcmm_grouped_product *grouped, const tcmm_grouped
         layout->gate_layout ? out->activation == TCMM_SILU || out->activation == TCMM_GELU_TANH
                             : out->activation == TCMM_NO_ACTIVATION;
     return has_activation && !layout->has_row_scales && tcmm_maps_output(&layout->product) &&
+           (layout->cut != TCMM_CUTS_COLS ||
+            tcmm_can_clip(&out->d, layout->product.m, layout->product.n)) &&
            !out->c.data && out->bias.col_stride == 0 && !grouped->preactivation.data &&
            !grouped->gate.preactivation.data &&
            (!grouped->a_rows || grouped->source_rows <= TCMM_UPRIGHT_SOURCE_ROWS);

@@ -63,13 +63,16 @@ typedef struct {
     bool has_own_weights; /* in each group or batch item */
 } tcmm_grouped_layout;
 
-/* The stride of the last axis of a clipping map is this less a row's; see load_box. */
+/* The stride of the last axis of a clipping map is this less a row's; see clipped_at. */
 #define TCMM_GROUPED_CLIP_WRAP ((UINT64_C(1) << 63) / TCMM_GROUPED_CLIP * 2)
 
 /* ---- layout.c ---- */
 
 /* Whether an output's columns, in the kernel's orientation, are whole, aligned runs of 16 bytes. */
 bool tcmm_has_vector_columns(const tcmm_view *view, int64_t rows);
+
+/* Whether a map can clip the columns of this 16-bit view; see clipped_at in produce.cuh. */
+bool tcmm_can_clip(const tcmm_view *view, int64_t rows, int64_t cols);
 
 /* Whether TMA can store d. */
 bool tcmm_maps_output(const tcmm_product *product);

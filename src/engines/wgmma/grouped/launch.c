@@ -57,14 +57,17 @@ static void make_maps(const tcmm_grouped_layout *layout, const tcmm_wgmma_groupe
 
 /* Empty unless TMA can store whole buffers of d. */
 static tcmm_map_recipe output_map(const tcmm_plan *plan, const tcmm_wgmma_grouped_params *params) {
-    const int cols = tcmm_grouped_columns_of(plan)->upright
-                         ? TCMM_WGMMA_WARP_ROWS
-                         : TCMM_GROUPED_BUFFER_BYTES / TCMM_PANEL_BYTES;
+    const tcmm_wgmma_grouped_columns *columns = tcmm_grouped_columns_of(plan);
+    const int cols = columns->upright ? tcmm_grouped_grain(columns)
+                                      : TCMM_GROUPED_BUFFER_BYTES / TCMM_PANEL_BYTES;
     const tcmm_product *product = &params->core.product;
     const tcmm_view d = tcmm_view_transposed(product->out.d);
     if (!params->stores_vectors || plan->tiling.width < cols || !tcmm_maps_output(product))
         return (tcmm_map_recipe){0};
-    return tcmm_map_of(&d, product->n, product->m, product->batch, (uint32_t)cols);
+    tcmm_map_recipe map = tcmm_map_of(&d, product->n, product->m, product->batch, (uint32_t)cols);
+    if (columns->upright && params->cut == TCMM_CUTS_COLS)
+        make_clipping(&map);
+    return map;
 }
 
 /* ---- Params ---- */

@@ -65,8 +65,9 @@ static void lay_out_gate(const tcmm_view *gate, tcmm_grouped_layout *layout) {
     }
 }
 
-static bool can_clip(const tcmm_view *view, int64_t rows, int64_t k) {
-    return is_mn_mappable(view, rows, k) && (uint64_t)view->col_stride < TCMM_GROUPED_CLIP_WRAP / 2;
+bool tcmm_can_clip(const tcmm_view *view, int64_t rows, int64_t cols) {
+    return is_mn_mappable(view, rows, cols) &&
+           (uint64_t)view->col_stride < TCMM_GROUPED_CLIP_WRAP / 2;
 }
 
 /* Either operand can be a, so it is the one whose rows are neighbours in d. */
@@ -74,8 +75,8 @@ static void lay_out_sum(const tcmm_wgmma_grouped_columns *columns, tcmm_grouped_
     tcmm_product *product = &layout->product;
     if (!tcmm_runs_down(&product->out.d))
         tcmm_swap_operands(product);
-    const bool by_tma = columns->splits_k && can_clip(&product->a, product->m, product->k) &&
-                        can_clip(&product->b, product->n, product->k);
+    const bool by_tma = columns->splits_k && tcmm_can_clip(&product->a, product->m, product->k) &&
+                        tcmm_can_clip(&product->b, product->n, product->k);
     layout->cut = TCMM_CUTS_K;
     layout->a = layout->b = by_tma ? TCMM_LOAD_MN_MAJOR : TCMM_LOAD_FETCHED;
 }

@@ -74,7 +74,7 @@ enum {
     /* The most that an upright kernel gathers from: its gathering warps have registers only for
      * indices of 16 bits. */
     TCMM_UPRIGHT_SOURCE_ROWS = 0xffff,
-    TCMM_GROUPED_CLIP = 1 << 30 /* see load_box in produce.cuh */
+    TCMM_GROUPED_CLIP = 1 << 30 /* see clipped_at in produce.cuh */
 };
 
 /* a's boxes have 64 rows. b's are wide, and then narrow. */

@@ -15,21 +15,25 @@ enum {
     CAN_ALTERNATE = CAN_GATE && IS_16_BIT && OPERANDS == TCMM_OPERANDS_PLAIN
 };
 
-/* Loads the box at (row, k), for every block in `ranks` if that is not 0.
+/* Where the box at (x, y) lies in a map that clips y at `end`.
  *
- * Where groups split k, what lies past the group's end must arrive as zeros, but a map's extents
- * are fixed. So k has three axes. The first has CLIP elements, and the group is placed against its
- * end, where TMA clips. The second, with the same stride, moves that end to the group's. CLIP
- * strides of the third take back the first's length, since they add up to 2^64 less that. */
+ * A group can end anywhere, but a map's extents are fixed. So y has three axes. The first has CLIP
+ * elements, and the group is placed against its end, where TMA clips. The second, with the same
+ * stride, moves that end to the group's. CLIP strides of the third take back the first's length,
+ * since they add up to 2^64 less that. */
+TCMM_DEVICE int4 clipped_at(int x, int y, int end) {
+    return make_int4(x, TCMM_GROUPED_CLIP - (end - y), end, TCMM_GROUPED_CLIP);
+}
+
+/* Loads the box at (row, k), for every block in `ranks` if that is not 0. Where groups split k,
+ * what lies past the group's end arrives as zeros. */
 TCMM_DEVICE void load_box(const tcmm_wgmma_operand *operand, const tensor_map *map, uint32_t to,
                           int row, int k, int z, int end_k, uint32_t barrier, uint32_t ranks,
                           uint64_t policy) {
     const int x = operand->mn_major ? row : k;
     const int y = operand->mn_major ? k : row;
     if (SPLITS_K)
-        tma_load_rank_4(to, map,
-                        make_int4(row, TCMM_GROUPED_CLIP - (end_k - k), end_k, TCMM_GROUPED_CLIP),
-                        barrier, ranks);
+        tma_load_rank_4(to, map, clipped_at(row, k, end_k), barrier, ranks);
     else if (ranks)
         tma_load_multicast(to, map, x, y, z, barrier, policy, ranks);
     else

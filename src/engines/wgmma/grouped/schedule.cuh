@@ -95,10 +95,11 @@ TCMM_DEVICE grouped_tile tile_at(const tcmm_wgmma_grouped_params *g, group_span 
 // NOLINTNEXTLINE(misc-unused-parameters): only that store needs the maps
 TCMM_DEVICE void hand_out(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
                           uint32_t *pushed, grouped_tile tile) {
-    queue_wait_for_room(*pushed);
 #if TCMM_UPRIGHT
     if (*pushed >= QUEUE_LENGTH)
         store_slots(g, maps, *pushed - QUEUE_LENGTH);
+#else
+    queue_wait_for_room(*pushed);
 #endif
     queue_push(pushed, tile);
     /* Orders the set-up of a peer's barriers before return_stage. Other kernels wait too: racecheck

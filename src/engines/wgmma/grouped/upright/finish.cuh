@@ -65,24 +65,6 @@ TCMM_DEVICE void fill_slots(const tcmm_wgmma_grouped_params *g, uint32_t warp, g
     }
 }
 
-/* For the slice whose tokens the group's end cuts, where TMA cannot stop. */
-TCMM_DEVICE void copy_slots(const tcmm_wgmma_grouped_params *g, uint32_t warp, grouped_tile tile,
-                            uint32_t last_stage, int slice) {
-    const tcmm_view *d = &g->core.product.out.d;
-    const int lane = (int)(opaque(threadIdx.x) % 32);
-    const int box = lane / 8 % A_BOXES;
-    const int row = tile.row + lane % 16 * 8;
-    const int first = first_token(warp, slice);
-    if (box >= stored_boxes(g) || row > last_row(&g->core))
-        return;
-#pragma unroll 2
-    for (int token = lane / 16; first + token < tile.cols; token += 2)
-        global_store_128_if(
-            true, (uint16_t *)d->data + view_offset(d, tile.item, row, tile.col + first + token),
-            shared_load_128(slot_of(g, tile, last_stage, warp, slice, box) +
-                            buffer_offset(lane % 8 * 8, token, 2)));
-}
-
 /* Leaves the tile in the slots, for store_slots. */
 TCMM_DEVICE void finish_upright(const tcmm_wgmma_grouped_params *g, uint32_t warp, uint32_t taken,
                                 grouped_tile tile, uint32_t last_stage,
@@ -101,9 +83,4 @@ TCMM_DEVICE void finish_upright(const tcmm_wgmma_grouped_params *g, uint32_t war
     else
         fill_slots(g, warp, tile, last_stage, TCMM_BF16, sums);
     fence_shared_for_async(); /* with queue_pop, these writes before TMA reads them */
-    if (tile.cols % TCMM_WGMMA_WARP_ROWS &&
-        tile.cols / TCMM_WGMMA_WARP_ROWS % CONSUMER_WARPS == warp) {
-        __syncwarp(); /* every lane's writes, before another reads them */
-        copy_slots(g, warp, tile, last_stage, tile.cols / first_token(0, 1));
-    }
 }

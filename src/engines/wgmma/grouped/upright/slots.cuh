@@ -32,12 +32,13 @@ TCMM_DEVICE bool borrows_stage(const tcmm_wgmma_grouped_params *g, grouped_tile 
     return slice > 0 && !g->gate_layout && !tile.is_past_groups;
 }
 
+/* The warps' slots for a box of a slice lie side by side, so that one store takes them all. */
 TCMM_DEVICE uint32_t slot_of(const tcmm_wgmma_grouped_params *g, grouped_tile tile,
                              uint32_t last_stage, uint32_t warp, int slice, int box) {
     const tcmm_wgmma_params *p = &g->core;
-    if (borrows_stage(g, tile, slice))
-        return stage_start(p, last_stage) + p->b.offset + first_token(warp, box) * TCMM_PANEL_BYTES;
-    return slots_start(p, warp) + (g->gate_layout ? slice : box) * TCMM_WGMMA_SLOT_BYTES;
+    const uint32_t first = borrows_stage(g, tile, slice) ? stage_start(p, last_stage) + p->b.offset
+                                                         : slots_start(p, 0);
+    return first + first_token(warp, g->gate_layout ? slice : box) * TCMM_PANEL_BYTES;
 }
 
 /* Releases the stage for each consumer that borrowed it, in each sharing block. Orders those
@@ -49,32 +50,43 @@ TCMM_DEVICE void return_stage(const tcmm_wgmma_params *p, grouped_tile tile, uin
         cluster_mbarrier_arrive(cluster_address(empty_barrier(stage), rank));
 }
 
-/* Called by the scheduler, once every consumer has given back the entry of the block's tile number
- * `count`. The borrowing slice goes first, since the loads wait for its stage. */
+/* Returns once TMA has read the slots. It stops at the tile's last token. */
+TCMM_DEVICE void store_slice(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
+                             grouped_tile tile, uint32_t last_stage, int slice) {
+    const tensor_map *map = &maps->of[TCMM_GROUPED_MAP_OF_D];
+    const int col = tile.col + first_token(0, slice);
+    const int item = g->core.product.out.d.batch_stride ? tile.item : 0;
+#pragma unroll
+    for (int box = 0; box < A_BOXES; box++) {
+        const int row = tile.row + box * TCMM_WGMMA_ROWS;
+        const uint32_t slots = slot_of(g, tile, last_stage, 0, slice, box);
+        if (box >= stored_boxes(g) || !elect_one())
+            continue;
+        if (g->cut == TCMM_CUTS_COLS)
+            tma_store_rank_4(map, clipped_at(row, col, tile.col + tile.cols), slots);
+        else
+            tma_store(map, row, col, item, slots, g->core.store_policy);
+    }
+    tma_commit_stores();
+    wait_for_slots(0);
+}
+
+/* Stores the block's tile number `count` when the consumers have given back its entry. The
+ * borrowing slice goes first, since the loads wait for its stage. */
 TCMM_DEVICE void store_slots(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
                              uint32_t count) {
     const tcmm_wgmma_params *p = &g->core;
     const grouped_tile tile = queue_read(count);
-    const int item = p->product.out.d.batch_stride ? tile.item : 0;
-    /* Tiles past the groups come last, and all others have every step. */
-    const uint32_t last_stage = ((count % p->stages + 1) * p->steps - 1) % p->stages;
+    /* Tiles past the groups come last, and all others have every step. Opaque, or it would be
+     * worked out after the wait. */
+    const uint32_t last_stage = opaque(((count % p->stages + 1) * p->steps - 1) % p->stages);
     grid_wait_for_previous();
-#pragma unroll 1
-    for (int slice = tile.cols > first_token(0, 1); slice >= 0; slice--) {
-        const int strips = (tile.cols - first_token(0, slice)) / TCMM_WGMMA_WARP_ROWS;
-#pragma unroll 1
-        for (int warp = 0; warp < min(strips, (int)CONSUMER_WARPS); warp++)
-#pragma unroll
-            for (int box = 0; box < A_BOXES; box++)
-                if (box < stored_boxes(g) && elect_one())
-                    tma_store(&maps->of[TCMM_GROUPED_MAP_OF_D], tile.row + box * TCMM_WGMMA_ROWS,
-                              tile.col + first_token(warp, slice), item,
-                              slot_of(g, tile, last_stage, warp, slice, box), p->store_policy);
-        tma_commit_stores();
-        wait_for_slots(0);
-        if (borrows_stage(g, tile, slice))
-            return_stage(p, tile, last_stage);
-    }
+    queue_wait_for_room(count + QUEUE_LENGTH);
+    if (tile.cols > first_token(0, 1))
+        store_slice(g, maps, tile, last_stage, 1);
+    if (borrows_stage(g, tile, 1))
+        return_stage(p, tile, last_stage);
+    store_slice(g, maps, tile, last_stage, 0);
 }
 
 /* Orders TMA's reads of the tile before this one before the writes of this one. The scheduler

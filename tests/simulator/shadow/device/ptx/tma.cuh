@@ -33,6 +33,10 @@ TCMM_DEVICE void tma_store(const tensor_map *map, int x, int y, int z, uint32_t 
     sim_tma_store(sim_box{map, 3, {x, y, z}}, from);
 }
 
+TCMM_DEVICE void tma_store_rank_4(const tensor_map *map, int4 at, uint32_t from) {
+    sim_tma_store(sim_box{map, 4, {at.x, at.y, at.z, at.w}}, from);
+}
+
 TCMM_DEVICE void tma_commit_stores(void) {
     sim_commit_stores();
 }
