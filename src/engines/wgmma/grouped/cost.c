@@ -23,11 +23,8 @@ enum {
     PROMOTE_LATENCY = 230,  /* between a warpgroup's wgmmas, beyond the additions */
     TWO_BOXES_PERCENT = 78, /* of that, if two boxes start at once */
     SCALES_CLOCKS = 105,    /* of a consumer's step, for taking its block scales */
-    SLICE_CLOCKS = 630,     /* of an upright kernel's consumer, for a step of one slice */
     TILE_CLOCKS = 1950,     /* from a tile's last step on, beyond its stores */
-    UPRIGHT_TILE_CLOCKS = 1150,
-    STORE_RATE = 14, /* of one SM's stores */
-    UPRIGHT_STORE_RATE = 39,
+    STORE_RATE = 14,        /* of one SM's stores */
     EXCHANGE_LATENCY = 1150,
     EXCHANGE_PER_BLOCK = 190,
     EXCHANGE_RATE = 9,   /* from one SM to the others of its cluster */
@@ -39,6 +36,17 @@ enum {
     REREAD_PERCENT = 9,       /* of a group's weights, which a second tile misses in L2 */
     TAIL_PERCENT = 48, /* of a tile, by which the last block is late where groups cut columns */
     LOADED_CLOCK_PERCENT = 86
+};
+
+/* An upright kernel's own figures. */
+enum {
+    NARROW_STEP_CLOCKS = 630,
+    WIDE_STEP_CLOCKS = 1180,
+    BORROWING_CLOCKS = 400, /* more for a tile, if a peer must return its borrowed stage too */
+    UPRIGHT_LOAD_LATENCY = 2350,
+    UPRIGHT_L2_RATE = 52,
+    UPRIGHT_TILE_CLOCKS = 1150,
+    UPRIGHT_STORE_RATE = 39
 };
 
 /* What the groups are likely to look like. */
@@ -74,13 +82,19 @@ static likely_tiles likely_tiles_of(const tcmm_plan *plan, const tcmm_grouped_la
     return likely;
 }
 
-/* An upright tile is one or two grains wide. Over several waves, the busiest block has more than
- * its share of the wider ones. */
-static double upright_width(const tcmm_plan *plan, const likely_tiles *likely, double waves) {
+/* How many rounds the busiest of several workers has, if each has `share` tiles on average. */
+static double rounds(const likely_tiles *likely, double share) {
+    return likely->is_exact || share < 1 ? ceil(share) : share + 0.5;
+}
+
+/* An upright tile is one or two grains wide, and each width is dealt evenly. This is the mean width
+ * of the busiest block's tiles. */
+static double upright_width(const tcmm_plan *plan, const likely_tiles *likely, double clusters,
+                            double wave) {
     const double grain = tcmm_grouped_grain(tcmm_grouped_columns_of(plan));
-    const double mean = tcmm_larger(likely->width, grain);
-    const double widest = ceil(mean / grain) * grain;
-    return waves <= 1 ? widest : (mean + widest) / 2;
+    const double wide = round(clusters * (tcmm_larger(likely->width / grain, 1) - 1));
+    return grain *
+           (1 + rounds(likely, wide / wave) / rounds(likely, tcmm_larger(clusters, 1) / wave));
 }
 
 /* The work of widening a box, beside that of most loops. */
@@ -124,8 +138,6 @@ static double busy_clocks(const tcmm_plan *plan, const tcmm_grouped_layout *layo
 static double chain_clocks(const tcmm_variant *variant, const tcmm_grouped_layout *layout,
                            double width) {
     const tcmm_wgmma_grouped_columns *columns = variant->own_columns;
-    if (columns->upright)
-        return width / tcmm_grouped_grain(columns) * SLICE_CLOCKS;
     const double tensor = TCMM_GROUPED_B_PANELS(columns->operands) * 2 * width;
     const bool takes_two = TCMM_TAKES_TWO_BOXES(layout->loop_flags, variant->tile_m, width);
     double box = WIDEN_LATENCY * widening_share(columns, layout);
@@ -138,16 +150,20 @@ static double chain_clocks(const tcmm_variant *variant, const tcmm_grouped_layou
            TCMM_GROUPED_HAS_SCALES(columns->operands) * SCALES_CLOCKS;
 }
 
+/* The same for an upright kernel's mix of widths. Only its narrow tiles outrun the loads. */
+static double upright_clocks(const tcmm_plan *plan, double width) {
+    const double wide_share = width / tcmm_grouped_grain(tcmm_grouped_columns_of(plan)) - 1;
+    const double wait = (double)UPRIGHT_LOAD_LATENCY / (tcmm_grouped_config_of(plan)->stages - 1);
+    return wide_share * WIDE_STEP_CLOCKS + (1 - wide_share) * tcmm_larger(NARROW_STEP_CLOCKS, wait);
+}
+
 /* What a step takes however idle the SM is: that chain, or the wait for a stage. */
 static double serial_clocks(const tcmm_plan *plan, const tcmm_grouped_layout *layout,
                             double width) {
+    if (tcmm_grouped_columns_of(plan)->upright)
+        return upright_clocks(plan, width);
     return tcmm_larger(chain_clocks(&tcmm_variants[plan->variant], layout, width),
                        (double)LOAD_LATENCY / (tcmm_grouped_config_of(plan)->stages - 1));
-}
-
-/* How many rounds the busiest of several workers has, if each has `share` tiles on average. */
-static double rounds(const likely_tiles *likely, double share) {
-    return likely->is_exact || share < 1 ? ceil(share) : share + 0.5;
 }
 
 /* How long after the others the last block ends, because groups differ. */
@@ -180,7 +196,10 @@ static double epilogue_clocks(const tcmm_plan *plan, const tcmm_grouped_product 
     const bool upright = tcmm_grouped_columns_of(plan)->upright;
     const double elements =
         layout->tile_rows * likely->width / tcmm_grouped_config_of(plan)->cluster_k;
+    const bool borrows = upright && !layout->gate_layout &&
+                         likely->width > tcmm_grouped_grain(tcmm_grouped_columns_of(plan));
     return (upright ? UPRIGHT_TILE_CLOCKS : TILE_CLOCKS) +
+           (borrows && plan->tiling.cluster_m > 1) * BORROWING_CLOCKS +
            elements * (output_bytes(grouped) / (upright ? UPRIGHT_STORE_RATE : STORE_RATE) +
                        (layout->gate_layout ? 1.0 / GATE_RATE : 0));
 }
@@ -236,13 +255,15 @@ double tcmm_wgmma_grouped_us(const tcmm_plan *plan, const tcmm_grouped_product *
         likely.groups * likely.tile_cols * (double)tcmm_grouped_row_clusters(plan, layout);
     const double wave = (double)tcmm_grouped_wave(plan, facts);
     if (tcmm_grouped_columns_of(plan)->upright)
-        likely.width = upright_width(plan, &likely, clusters / wave);
+        likely.width = upright_width(plan, &likely, clusters, wave);
     const double busiest = busiest_clocks(plan, grouped, layout, &likely, clusters / wave);
 
     const double step_of_a = variant->tile_m * weight_bytes(layout) * layout->step_k;
     const double step_of_b = likely.width * tcmm_view_bytes(&layout->product.b) * layout->step_k;
+    const double l2_rate =
+        tcmm_grouped_columns_of(plan)->upright ? UPRIGHT_L2_RATE : L2_RATE_PER_SM;
     const double l2 =
-        clusters * likely.steps * (sharing * step_of_a + step_of_b) / L2_RATE_PER_SM / facts->sms;
+        clusters * likely.steps * (sharing * step_of_a + step_of_b) / l2_rate / facts->sms;
 
     const double mhz = facts->clock_mhz * (LOADED_CLOCK_PERCENT / 100.0);
     const double in_flight = tcmm_smaller(clusters, wave) * tcmm_grouped_cluster(plan) *
