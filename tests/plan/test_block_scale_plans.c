@@ -35,6 +35,23 @@ static void an_upright_gather_has_16_bit_indices(void **state) {
     }
 }
 
+static void upright_groups_need_a_stride_that_tma_can_clip(void **state) {
+    (void)state;
+    static const int32_t unread[2];
+    const int64_t too_far = INT64_C(1) << 33;
+    for (int64_t stride = too_far - 8; stride <= too_far; stride += 8) {
+        tcmm_op op = product_from(ROWS);
+        op.d.row_stride = stride;
+        assert_true(can_run(&op, "tcmm_wgmma_blocks_fp8_128x256_upright"));
+        op.grouping = TCMM_GROUP_ROWS;
+        op.ends = unread;
+        op.batch = 2;
+        op.scale_a.batch_stride = 0;
+        assert_int_equal(can_run(&op, "tcmm_wgmma_blocks_fp8_128x256_upright"), stride < too_far);
+        assert_true(can_run(&op, "tcmm_wgmma_blocks_fp8_256x112"));
+    }
+}
+
 /* The second product must not get the first one's plan from the cache. */
 static void scales_too_far_apart_leave_wgmma(void **state) {
     (void)state;
@@ -50,6 +67,7 @@ static void scales_too_far_apart_leave_wgmma(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_upright_gather_has_16_bit_indices),
+        cmocka_unit_test(upright_groups_need_a_stride_that_tma_can_clip),
         cmocka_unit_test(scales_too_far_apart_leave_wgmma),
     };
     if (tcmm_device_open("model:h100", &model) != TCMM_OK)

@@ -50,7 +50,7 @@ TCMM_DEVICE void return_stage(const tcmm_wgmma_params *p, grouped_tile tile, uin
         cluster_mbarrier_arrive(cluster_address(empty_barrier(stage), rank));
 }
 
-/* Returns once TMA has read the slots. It stops at the tile's last token. */
+/* The stores stop at the tile's last token. Returns once TMA has read the slots. */
 TCMM_DEVICE void store_slice(const tcmm_wgmma_grouped_params *g, const grouped_maps *maps,
                              grouped_tile tile, uint32_t last_stage, int slice) {
     const tensor_map *map = &maps->of[TCMM_GROUPED_MAP_OF_D];
