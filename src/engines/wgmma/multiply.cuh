@@ -221,7 +221,7 @@ TCMM_DEVICE void multiply_end(const tcmm_wgmma_params *p, stage_zero zero, ring_
                               sum_t sums[ACCS][SUMS]) {
     if (!PROMOTES) {
         wgmma_wait_all();
-        release_stage(zero, (at.stage == 0 ? p->stages : at.stage) - 1);
+        release_stage(zero, previous_stage(p, at));
     }
 #pragma unroll
     for (int acc = 0; acc < ACCS; acc++)

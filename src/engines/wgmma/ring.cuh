@@ -81,6 +81,10 @@ TCMM_DEVICE void ring_advance(const tcmm_wgmma_params *p, ring_position *at) {
     }
 }
 
+TCMM_DEVICE uint32_t previous_stage(const tcmm_wgmma_params *p, ring_position at) {
+    return (at.stage == 0 ? p->stages : at.stage) - 1;
+}
+
 TCMM_DEVICE void ring_skip(const tcmm_wgmma_params *p, ring_position *at, uint32_t steps) {
     const uint32_t laps = (at->stage + steps) / p->stages;
     at->stage += steps - laps * p->stages;

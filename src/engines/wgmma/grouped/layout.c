@@ -9,15 +9,14 @@ bool tcmm_has_vector_columns(const tcmm_view *view, int64_t rows) {
                            (rows | view->col_stride | view->batch_stride) % elements == 0);
 }
 
-bool tcmm_maps_output(const tcmm_product *product) {
-    const tcmm_view d = tcmm_view_transposed(product->out.d);
-    return tcmm_view_bytes(&d) == 2 && tcmm_has_vector_columns(&product->out.d, product->m) &&
-           tcmm_is_mappable(&d, product->n, product->m);
-}
-
 static bool is_mn_mappable(const tcmm_view *view, int64_t rows, int64_t k) {
     const tcmm_view turned = tcmm_view_transposed(*view);
     return tcmm_view_bytes(view) == 2 && tcmm_is_mappable(&turned, k, rows);
+}
+
+bool tcmm_maps_output(const tcmm_product *product) {
+    return is_mn_mappable(&product->out.d, product->m, product->n) &&
+           tcmm_has_vector_columns(&product->out.d, product->m);
 }
 
 static tcmm_grouped_load load_of_weights(const tcmm_view *view, const tcmm_product *product) {

@@ -1,7 +1,8 @@
 /* The scheduler: one warp that reads the groups' ends and finds this block's tiles.
  *
- * Tiles are numbered through all groups, and each cluster takes every n-th. Every scheduler works
- * the numbering out for itself, 32 groups at a time, so there is no table and no set-up kernel. */
+ * Tiles are numbered through all groups, and each cluster takes every n-th; an upright kernel does
+ * so for each width. Every scheduler works the numbering out for itself, 32 groups at a time, so
+ * there is no table and no set-up kernel. */
 #pragma once
 
 #include "device/ptx/grid.cuh"
@@ -102,9 +103,8 @@ TCMM_DEVICE void hand_out(const tcmm_wgmma_grouped_params *g, const grouped_maps
     queue_wait_for_room(*pushed);
 #endif
     queue_push(pushed, tile);
-    /* Orders the set-up of a peer's barriers before return_stage. Other kernels wait too: racecheck
-     * holds their warps at this barrier until the scheduler has, so a full queue would never empty.
-     */
+    /* Orders the set-up of a peer's barriers before return_stage. Other kernels wait too, or
+     * racecheck would hold their warps at this barrier, and a full queue would never empty. */
     if (*pushed == 1 && sharing_blocks(&g->core) > 1)
         cluster_wait();
 }

@@ -168,6 +168,6 @@ TCMM_DEVICE void consume_upright(const tcmm_wgmma_grouped_params *g, uint32_t wa
         tile = queue_front(taken + 1);
         if (tile.cols > 0)
             WITH_SCALE_TYPE(g, open_upright_feed, warp, tile, &feed);
-        finish_upright(g, warp, taken, done, (at.stage ? at.stage : g->core.stages) - 1, sums);
+        finish_upright(g, warp, taken, done, previous_stage(&g->core, at), sums);
     }
 }
