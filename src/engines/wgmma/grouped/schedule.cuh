@@ -213,9 +213,11 @@ TCMM_DEVICE void schedule_groups(const tcmm_wgmma_grouped_params *g, const group
 
 /* Whether one product has both of an upright kernel's widths. */
 TCMM_DEVICE bool has_two_widths(const tcmm_wgmma_grouped_params *g) {
+    if (!UPRIGHT)
+        return false;
     const uint32_t cols = (uint32_t)g->core.product.n;
     const uint32_t tile_cols = tile_cols_of(g, cols);
-    return UPRIGHT && tile_cols < grains_of(cols) && grains_of(cols) < 2 * tile_cols;
+    return tile_cols < grains_of(cols) && grains_of(cols) < 2 * tile_cols;
 }
 
 /* It sets up its own queue, so that it need not wait for the rest of the block. */
